@@ -1,0 +1,31 @@
+"""Checks of the numbers that callers pass, with one wording for all of them."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+
+def whole(name: str, value: Any, minimum: int = 1) -> int:
+    """``value`` as an ``int``, if it is a whole number of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return int(value)
+
+
+def within(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    """``value`` as a ``float``, if ``low <= value < high``."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) < high:
+        ceiling = "finite" if high == math.inf else f"below {high}"
+        raise ValueError(f"{name} must be at least {low} and {ceiling}, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """``value`` as a ``float``, if it is finite and above 0."""
+    if isinstance(value, Real) and not float(value) > 0:
+        raise ValueError(f"{name} must be above 0, not {value}")
+    return within(name, value)

@@ -1,0 +1,72 @@
+"""What a model tells the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from graphrec.losses import Loss
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. A model proposes one for the log, and the arguments of ``fit`` override it.
+
+    Attributes:
+        weight_decay: L2, as Adam's ``weight_decay``.
+        falling: Whether the learning rate falls linearly to 0, rather than staying constant.
+        average: The decay a step of a running average of the weights, which is what gets
+            validated and kept; 0 for none.
+        sam: The radius ρ of sharpness-aware minimisation; 0 for none.
+        check_every: Epochs between validations. The last epoch is always validated.
+        patience: Epochs without a better validation score after which training stops.
+        large: Whether to sample, so that a step costs the same however large the log is.
+    """
+
+    loss: Loss
+    epochs: int
+    lr: float
+    batch_size: int
+    weight_decay: float = 0.0
+    falling: bool = True
+    average: float = 0.0
+    sam: float = 0.0
+    check_every: int = 1
+    patience: int | None = None
+    large: bool = False
+
+
+class Objective(ABC):
+    """One stage of training: a model, its data, and the way from them to a loss.
+
+    Attributes:
+        name: Labels the stage in ``Recommender.history``.
+        replayable: Whether :meth:`loss` can be recorded as a CUDA graph: it never waits for the
+            device, and its batches are tuples of device tensors that come in few shapes.
+    """
+
+    recipe: Recipe
+    steps_per_epoch: int
+    name: str = "train"
+    replayable: bool = False
+
+    @abstractmethod
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Adam's groups: ``params``, ``lr``, and ``sparse=True`` where gradients are sparse."""
+
+    @abstractmethod
+    def batches(self, seed: int, shard: slice = slice(None)) -> Iterator[Any]:
+        """One epoch, with negatives and augmentations, as a function of ``seed`` alone.
+
+        Every worker draws the same global batch and keeps the examples ``shard`` of it (perhaps
+        none), weighted so that the workers' losses add up to the loss of the global batch.
+        """
+
+    @abstractmethod
+    def loss(self, batch: Any) -> Tensor:
+        """The loss of a batch. Dropout, from torch's global generator, is its only randomness."""
+
+    def publish(self) -> None:  # noqa: B027
+        """Bring what the model scores with up to date with its parameters, in eval mode."""
