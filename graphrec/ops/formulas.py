@@ -1,0 +1,39 @@
+"""Every operation in plain torch: for any device and dtype, and differentiable twice."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphrec.ops.adjacency import Adjacency
+
+#: :func:`unit` divides by at least this, so that a row of zeros stays one.
+MIN_LENGTH = 1e-12
+
+
+def weighted_sum(graph: Adjacency, weight: Tensor, x: Tensor) -> Tensor:
+    messages = weight[:, None] * x.index_select(0, graph.col)
+    return messages.new_zeros(graph.num_rows, x.shape[1]).index_add(0, graph.row, messages)
+
+
+def edge_score(graph: Adjacency, p: Tensor, q: Tensor, w: Tensor, slope: float) -> Tensor:
+    return F.leaky_relu(p.index_select(0, graph.row) + q.index_select(0, graph.col), slope) @ w
+
+
+def row_softmax(graph: Adjacency, logits: Tensor) -> Tensor:
+    floor = logits.new_full((graph.num_rows,), torch.finfo(logits.dtype).min)
+    peak = floor.scatter_reduce(0, graph.row, logits.detach(), "amax")
+    terms = (logits - peak[graph.row]).exp()
+    total = torch.zeros_like(peak).index_add(0, graph.row, terms)
+    return terms / total.masked_fill(total == 0, 1).index_select(0, graph.row)
+
+
+def catalogue_logsumexp(
+    queries: Tensor, items: Tensor, weights: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    logits = F.linear(queries, items, None if bias is None else bias.detach())
+    return (weights.detach() * logits.logsumexp(-1)).sum()
+
+
+def unit(x: Tensor) -> Tensor:
+    # Unlike `norm`, this form has a finite second derivative at a row of zeros.
+    return x * x.square().sum(-1, keepdim=True).clamp(min=MIN_LENGTH**2).rsqrt()
