@@ -1,0 +1,78 @@
+"""Sparse matrices whose products run on the graph kernels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from graphrec import ops
+from graphrec.data.ragged import Ragged
+
+#: Columns of a dense operand that a processor works on at a time, so that they stay in its cache.
+CPU_COLUMNS = 64
+#: A GPU has no such limit, and takes this many numbers at a time.
+GPU_NUMBERS = 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """The matrix with ``weight[e]`` at edge ``e`` of ``graph``. Repeated edges add up."""
+
+    graph: ops.Adjacency
+    weight: Tensor
+
+    @classmethod
+    def of(cls, rows: Ragged, num_columns: int, weight: Tensor | None = None) -> "Sparse":
+        """The matrix with ``weight`` (by default, ones) in the columns that ``rows`` list."""
+        if weight is None:
+            weight = torch.ones_like(rows.values, dtype=torch.float32)
+        return cls(ops.Adjacency(rows.ptr, rows.values, num_columns), weight)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.graph.num_rows, self.graph.num_sources
+
+    @cached_property
+    def T(self) -> "Sparse":
+        """The transpose."""
+        graph, order = self.graph.transposed
+        return Sparse(graph, self.weight[order])
+
+    @property
+    def block(self) -> int:
+        """How many columns to take at a time through a long chain of products."""
+        if self.weight.device.type == "cpu":
+            return CPU_COLUMNS
+        return max(CPU_COLUMNS, GPU_NUMBERS // max(self.shape))
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return ops.weighted_sum(self.graph, self.weight, dense.contiguous())
+
+    def scaled(self, rows: Tensor, columns: Tensor) -> "Sparse":
+        """``diag(rows) @ self @ diag(columns)``."""
+        graph = self.graph
+        return Sparse(graph, self.weight * rows[graph.row] * columns[graph.col])
+
+    def normalised(self) -> "Sparse":
+        """Each entry divided by the root of the numbers of edges in its row and in its column."""
+        columns = torch.bincount(self.graph.col, minlength=self.shape[1])
+        return self.scaled(self.graph.lengths.float().rsqrt(), columns.float().rsqrt())
+
+    def columns(self, start: int, stop: int) -> Tensor:
+        """Rows ``start`` to ``stop`` as the columns of a dense matrix."""
+        graph = self.graph
+        stop = min(stop, graph.num_rows)
+        edges = slice(int(graph.ptr[start]), int(graph.ptr[stop]))
+        dense = self.weight.new_zeros(graph.num_sources, stop - start)
+        places = graph.col[edges] * (stop - start) + (graph.row[edges] - start)
+        dense.view(-1).index_add_(0, places, self.weight[edges])
+        return dense
+
+    def gram(self) -> Tensor:
+        """``self @ self.T``, dense."""
+        size = self.shape[0]
+        gram = self.weight.new_empty(size, size)
+        for start in range(0, size, self.block):
+            gram[:, start : start + self.block] = self @ self.columns(start, start + self.block)
+        return gram

@@ -1,0 +1,108 @@
+r"""The top singular vectors of :math:`\tilde R = D_U^{-1/2} R D_I^{-1/2}`.
+
+This is subspace iteration from a random start (`Halko et al. <https://arxiv.org/abs/0909.4061>`__).
+The spectrum of a log is flat, so plain powers separate its directions slowly. A Chebyshev
+polynomial that stays small on the unwanted part takes far fewer products.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from graphrec import ops
+from graphrec.data.feedback import Feedback
+from graphrec.models.sparse import Sparse
+
+#: How far the top direction may outgrow the weakest before float32 would lose the latter.
+MAX_GROWTH = 1e5
+#: The highest degree of one filter. The bound of the unwanted part improves between filters.
+MAX_DEGREE = 4
+#: Squared singular values below this are rounding noise. The largest is always 1.
+NOISE = 1e-5
+
+
+@torch.no_grad()
+def singular_vectors(
+    data: Feedback, rank: int, iterations: int = 12
+) -> tuple[Tensor, Tensor, Tensor]:
+    """``U [users, r]``, ``s [r]`` and ``V [items, r]``, largest first, on the device of ``data``.
+
+    ``r`` is ``rank``, or the number of users or items if that is smaller. Past the rank of the
+    matrix, values and vectors are 0. The start comes from torch's global generator.
+
+    Args:
+        iterations: Products with the matrix and its transpose. Small logs are solved exactly.
+    """
+    matrix = Sparse.of(data.seen, data.num_items).normalised()
+    if data.num_users < data.num_items:
+        return _decompose(matrix, matrix.T, rank, iterations)
+    items, values, users = _decompose(matrix.T, matrix, rank, iterations)
+    return users, values, items
+
+
+def _decompose(
+    wide: Sparse, tall: Sparse, rank: int, iterations: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The SVD of ``wide``, whose transpose is ``tall``. Dense work stays on the short side."""
+    size, device = wide.shape[0], wide.weight.device
+    spare = max(16, rank // 4)
+    if size <= 3 * (rank + spare):
+        squares, left = _eigenpairs(wide.gram(), rank)
+    else:
+        basis = torch.randn(size, rank + spare, device=device)
+        basis = _iterate(wide, tall, basis, iterations)
+        image = torch.cat([wide @ (tall @ part) for part in basis.split(wide.block, 1)], 1)
+        squares, rotation = _eigenpairs(_inner(basis, image), rank)
+        left = ops.linear(basis, rotation.T.contiguous())
+    real = squares > NOISE
+    values, left = squares.clamp(min=NOISE).sqrt(), left * real
+    return left, values * real, (tall @ left).div_(values)
+
+
+def _iterate(wide: Sparse, tall: Sparse, basis: Tensor, iterations: int) -> Tensor:
+    """An orthonormal basis near the top eigenvectors of ``wide @ tall``."""
+    while iterations > 0:
+        # Orthonormalising leaves the weakest directions last. All below them is unwanted.
+        weakest = basis[:, -8:]
+        bound = float((tall @ weakest).square().sum() / weakest.square().sum())
+        bound = min(max(bound, 1e-4), 0.99)
+        safe = int(math.acosh(MAX_GROWTH) / math.acosh(2 / bound - 1))
+        degree = min(iterations, safe, MAX_DEGREE)
+        parts = [_filter(wide, tall, part, bound, degree) for part in basis.split(wide.block, 1)]
+        basis = _orthonormal(torch.cat(parts, 1))
+        iterations -= degree
+    return _orthonormal(basis)  # One pass leaves an error that grows with the condition number.
+
+
+def _filter(wide: Sparse, tall: Sparse, x: Tensor, bound: float, degree: int) -> Tensor:
+    """``T(2 G / bound - 1) x`` for ``G = wide @ tall`` and the Chebyshev polynomial ``T``."""
+    before = x.contiguous()
+    now = (wide @ (tall @ before)).mul_(2 / bound).sub_(before)
+    for _ in range(degree - 1):
+        before, now = now, (wide @ (tall @ now)).mul_(4 / bound).sub_(now, alpha=2).sub_(before)
+    return now
+
+
+def _orthonormal(x: Tensor) -> Tensor:
+    """The Q of ``x = QR``, by Cholesky, or by the slower Householder if the columns depend."""
+    factor, failed = torch.linalg.cholesky_ex(_inner(x, x))
+    if failed:
+        return torch.linalg.qr(x).Q
+    identity = torch.eye(len(factor), dtype=factor.dtype, device=x.device)
+    inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+    return ops.linear(x, inverse.float().contiguous())
+
+
+def _inner(a: Tensor, b: Tensor) -> Tensor:
+    """``a.T @ b`` in float64, without a float64 copy of either."""
+    total = a.new_zeros(a.shape[1], b.shape[1], dtype=torch.float64)
+    for rows_a, rows_b in zip(a.split(8192), b.split(8192), strict=True):
+        total.addmm_(rows_a.double().T, rows_b.double())
+    return total
+
+
+def _eigenpairs(symmetric: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """The ``rank`` largest eigenvalues and their vectors, in float32."""
+    values, vectors = torch.linalg.eigh(symmetric.double())
+    return values.flip(0)[:rank].float(), vectors.flip(1)[:, :rank].float().contiguous()
