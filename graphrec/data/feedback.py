@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from graphrec.data.ragged import Ragged
+from graphrec.data.interactions import Interactions, require_rows
+from graphrec.data.ragged import Ragged, offsets
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
-
-    from graphrec.data.interactions import Interactions
 
 
 class Sizes(NamedTuple):
@@ -40,9 +39,20 @@ class Feedback:
     num_attributes: int = 0
 
     @classmethod
-    def from_log(cls, log: "Interactions") -> "Feedback":
+    def from_log(cls, log: Interactions) -> "Feedback":
         """Number ``log`` by its own vocabularies."""
-        raise NotImplementedError
+        require_rows(log)
+        lengths = torch.bincount(torch.from_numpy(log.user_numbers))
+        items = torch.from_numpy(log.item_numbers[log.history_order()])
+        data = cls(Ragged(offsets(lengths), items), log.num_items, log.timed)
+        if log.attributes is None:
+            return data
+        edges, names = log.attributes.edges(log.items)
+        if not len(names):
+            return data
+        owners, numbers = torch.from_numpy(edges)
+        attributes = Ragged.from_pairs(owners, numbers, log.num_items)
+        return replace(data, attributes=attributes, num_attributes=len(names))
 
     @property
     def num_users(self) -> int:
@@ -68,7 +78,14 @@ class Feedback:
 
     def to_hetero(self) -> "HeteroData":
         """The bipartite graph; its edges are ``graph["user", "interacts", "item"]``."""
-        raise NotImplementedError
+        from graphrec.data import graphs  # importing PyG takes seconds, and few models need it
+
+        edge_index = torch.stack([self.seen.rows, self.seen.values])
+        graph = graphs.bipartite(edge_index, self.num_users, self.num_items)
+        if self.attributes is not None:
+            edge_index = torch.stack([self.attributes.rows, self.attributes.values])
+            graphs.add_attributes(graph, edge_index, self.num_attributes)
+        return graph
 
     def to(self, device: torch.device | str) -> "Feedback":
         """The same data on ``device``."""

@@ -1,0 +1,5 @@
+"""The published benchmark data sets, and a generated one."""
+
+from graphrec.data.synthetic import synthetic
+
+__all__ = ["synthetic"]

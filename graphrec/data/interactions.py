@@ -1,0 +1,269 @@
+"""The log: who had which item, and when."""
+
+import copy
+import uuid
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from graphrec import checks
+from graphrec.data import columns
+from graphrec.data.arrays import places, run_starts, stable_order
+from graphrec.data.attributes import Attributes
+from graphrec.data.times import Times
+from graphrec.data.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+    from torch_geometric.data import HeteroData, TemporalData
+
+
+class Interactions:
+    """An immutable log of users and the items that they had. Repeats stay in it.
+
+    Args:
+        frame: One row an interaction. Rows with no user or item are dropped, with a warning.
+        user: The name or position of the column of user IDs.
+        item: The same for item IDs.
+        time: The same for times, which are numbers or dates. Without it, the log is untimed.
+
+    Attributes:
+        users: The :class:`Vocabulary` of exactly the users in the log.
+        items: The same for items.
+        user_numbers: Each row's place in ``users``, ``int64``.
+        item_numbers: Each row's place in ``items``, ``int64``.
+        attributes: What :meth:`with_attributes` added, or ``None``.
+        dropped: How many rows of the source were left out, by reason.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        user: str | int = "user",
+        item: str | int = "item",
+        time: str | int | None = None,
+    ) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise TypeError(
+                f"Interactions takes a DataFrame, not {type(frame).__name__}: "
+                "for a file, use graphrec.read"
+            )
+        wanted = {"user": user, "item": item} | ({} if time is None else {"time": time})
+        found = {role: columns.find(list(frame), role, name) for role, name in wanted.items()}
+        if found["user"] == found["item"]:
+            raise ValueError("user= and item= are the same column: give each its own")
+        self.users, self.user_numbers = Vocabulary.encode(frame.iloc[:, found["user"]])
+        self.items, self.item_numbers = Vocabulary.encode(frame.iloc[:, found["item"]])
+        self.attributes: Attributes | None = None
+        self.dropped: dict[str, int] = {}
+
+        complete = (self.user_numbers >= 0) & (self.item_numbers >= 0)
+        times = None if time is None else frame.iloc[:, found["time"]]
+        if missing := len(frame) - int(complete.sum()):
+            message = f"dropped {missing:,} of {len(frame):,} rows, which have no user or no item"
+            warnings.warn(message, stacklevel=2)
+            self.dropped["no user or item"] = missing
+            self._keep_ids(complete)
+            times = None if times is None else times[complete]
+        self._times = None if times is None else Times.of(times)
+        self._become_whole()
+
+    def _keep_ids(self, rows: np.ndarray) -> None:
+        self.users, self.user_numbers = self.users.restrict(self.user_numbers[rows])
+        self.items, self.item_numbers = self.items.restrict(self.item_numbers[rows])
+
+    def _become_whole(self) -> None:
+        # A part remembers which log it came from and its rows there, so that + can undo a split.
+        self._origin = uuid.uuid4()
+        self._origin_rows: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.user_numbers)
+
+    def __repr__(self) -> str:
+        return (
+            f"Interactions({len(self):,} rows, {self.num_users:,} users, "
+            f"{self.num_items:,} items, {'timed' if self.timed else 'untimed'})"
+        )
+
+    @property
+    def num_users(self) -> int:
+        """The number of distinct users."""
+        return len(self.users)
+
+    @property
+    def num_items(self) -> int:
+        """The number of distinct items."""
+        return len(self.items)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the rows have times."""
+        return self._times is not None
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each row's time (in UTC if it has a zone), or ``None``."""
+        return None if self._times is None else self._times.values
+
+    def time_order(self) -> np.ndarray:
+        """The rows from earliest to latest. Log order breaks ties, and serves if untimed."""
+        return np.arange(len(self)) if self.times is None else stable_order(self.times)
+
+    def history_order(self) -> np.ndarray:
+        """The rows user by user, each user's in :meth:`time_order`."""
+        order = self.time_order()
+        return order[stable_order(self.user_numbers[order])]
+
+    def pair_keys(self) -> np.ndarray:
+        """A number for each row that sorts by user, then item, and is equal for repeats."""
+        return self.user_numbers * self.num_items + self.item_numbers
+
+    def take(self, rows: Any) -> "Interactions":
+        """The log of these ``rows``: positions, or a mask."""
+        rows = np.arange(len(self))[np.asarray(rows) if len(rows) else slice(0)]
+        part = copy.copy(self)
+        part._keep_ids(rows)
+        part._times = None if self._times is None else self._times.take(rows)
+        part._origin_rows = rows if self._origin_rows is None else self._origin_rows[rows]
+        part.dropped = {}
+        if (rows[1:] <= rows[:-1]).any():
+            part._become_whole()
+        return part
+
+    def __add__(self, other: "Interactions") -> "Interactions":
+        """The rows of both logs. Parts of one log regain the order that they had in it."""
+        if not isinstance(other, Interactions):
+            return NotImplemented
+        if not (len(self) and len(other)):
+            return self if len(self) else other
+        if self.timed != other.timed:
+            raise ValueError(
+                "a timed and an untimed log cannot be added: build both with time=, or neither"
+            )
+        both = copy.copy(self)
+        both.users, both.items = self.users.union(other.users), self.items.union(other.items)
+        both.user_numbers = np.concatenate(
+            [both.users.numbers(log.users)[log.user_numbers] for log in (self, other)]
+        )
+        both.item_numbers = np.concatenate(
+            [both.items.numbers(log.items)[log.item_numbers] for log in (self, other)]
+        )
+        if self._times is not None and other._times is not None:
+            both._times = self._times + other._times
+        if other.attributes is not None:
+            both.attributes = (self.attributes or other.attributes) + other.attributes
+        both.dropped = {}
+        both._become_whole()
+
+        ours, theirs = self._origin_rows, other._origin_rows
+        if self._origin == other._origin and ours is not None and theirs is not None:
+            rows = np.concatenate([ours, theirs])
+            order = stable_order(rows)
+            if run_starts(rows[order]).all():
+                both = both.take(order)
+                both._origin, both._origin_rows = self._origin, rows[order]
+        return both
+
+    def k_core(self, k: int) -> "Interactions":
+        """The largest part in which each user has ``k`` distinct items and each item ``k`` users."""
+        k = checks.whole("k", k)
+        by_user = self.to_csr()
+        by_item = by_user.tocsc()
+        # Users and items as the nodes of one graph, the items numbered after the users.
+        neighbours = np.concatenate([by_user.indices + self.num_users, by_item.indices])
+        degrees = np.concatenate([np.diff(by_user.indptr), np.diff(by_item.indptr)], dtype=np.int64)
+        starts, left = degrees.cumsum() - degrees, degrees.copy()
+        kept = np.ones(len(degrees), dtype=bool)
+        leaving = np.flatnonzero(degrees < k)
+        while len(leaving):  # a round costs only the edges of the nodes that leave in it
+            kept[leaving] = False
+            edges = np.repeat(starts[leaving], degrees[leaving]) + places(degrees[leaving])
+            touched, losses = np.unique(neighbours[edges], return_counts=True)
+            left[touched] -= losses
+            leaving = touched[kept[touched] & (left[touched] < k)]
+        return self.take(kept[self.user_numbers] & kept[self.num_users :][self.item_numbers])
+
+    def with_attributes(self, frame: pd.DataFrame, item: str | int | None = None) -> "Interactions":
+        """This log with attributes of its items, which are a third node type in its graph.
+
+        Args:
+            frame: A column of items, and columns of attributes. A cell may hold a list, and an
+                item may have many rows. With several columns, attributes are ``"column=value"``.
+            item: The column of items, if it does not have one of the usual names.
+        """
+        log = copy.copy(self)
+        log.attributes = Attributes.of(frame, item)
+        if len(self) and not len(log.attributes.edges(self.items)[1]):
+            raise ValueError(
+                "no item of the log has an attribute in this frame: check that both use the same "
+                f"IDs, such as {self.items.ids[:1].tolist()[0]!r}"
+            )
+        return log
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows in log order, with the columns ``user``, ``item``, and ``time`` if any."""
+        ids = {
+            "user": self.users.take(self.user_numbers),
+            "item": self.items.take(self.item_numbers),
+        }
+        times = {} if self._times is None else {"time": self._times.to_series()}
+        return pd.DataFrame(ids | times, copy=False)
+
+    def to_csr(self) -> "csr_matrix":
+        """``float32 [users, items]`` with a 1 for each pair, in the order of the sorted IDs."""
+        from scipy.sparse import csr_matrix
+
+        keys = np.sort(self.pair_keys())
+        keys = keys[run_starts(keys)]
+        ptr = keys.searchsorted(np.arange(self.num_users + 1) * self.num_items)
+        ones = np.ones(len(keys), dtype=np.float32)
+        shape = (self.num_users, self.num_items)
+        return csr_matrix((ones, keys % max(self.num_items, 1), ptr), shape=shape)
+
+    def to_hetero(self) -> "HeteroData":
+        """The bipartite graph, with one edge ``("user", "interacts", "item")`` for each pair.
+
+        Nodes have their ``ids``, and edges the ``time`` of the pair's earliest row, if any.
+        Attributes are the edges ``("item", "has", "attribute")``.
+        """
+        from graphrec.data import graphs
+
+        return graphs.to_hetero(self)
+
+    @classmethod
+    def from_hetero(cls, graph: "HeteroData") -> "Interactions":
+        """The log of a graph's edges from ``"user"`` to ``"item"`` nodes.
+
+        Nodes without ``ids`` have their numbers as IDs.
+        """
+        from graphrec.data import graphs
+
+        frame, attributes = graphs.to_frames(graph)
+        log = cls(frame, time="time" if "time" in frame else None)
+        return log if attributes is None else log.with_attributes(attributes)
+
+    def to_temporal(self) -> "TemporalData":
+        """Every row as an event, in time order. Item ``i`` is node ``num_users + i``."""
+        from graphrec.data import graphs
+
+        return graphs.to_temporal(self)
+
+
+def require_rows(log: Any, name: str = "the log") -> None:
+    """Raise unless ``log`` is an :class:`Interactions` with at least one row."""
+    if not isinstance(log, Interactions):
+        raise TypeError(
+            f"{name} must be an Interactions, not {type(log).__name__}: "
+            "use graphrec.Interactions(frame) or graphrec.read(path)"
+        )
+    if not len(log):
+        raise ValueError(f"{name} is empty: check the filter, k_core or split that made it")
+
+
+def require_times(log: Interactions, job: str) -> None:
+    """Raise unless ``log`` has times."""
+    if not log.timed:
+        raise ValueError(f"{job} needs a log with times: set time= in Interactions or read")

@@ -1,0 +1,51 @@
+"""Exact times: numbers as they are, and dates in one format for a whole column."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """``int64``, ``float64`` or ``datetime64`` values. Dates with a ``zone`` are held in UTC."""
+
+    values: np.ndarray
+    zone: tzinfo | None = None
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "Times":
+        """A copy of ``column``, which holds numbers, dates or text that spells them."""
+        if column.dtype.kind not in "iufM":
+            column = pd.to_datetime(column, format="ISO8601")
+        if column.dtype.kind == "M":
+            zone = column.dt.tz
+            return cls(np.array(column if zone is None else column.dt.tz_convert(None)), zone)
+        return cls(np.array(column, dtype=np.float64 if column.dtype.kind == "f" else np.int64))
+
+    @property
+    def kind(self) -> str:
+        """Times can be compared only with times of the same kind."""
+        if self.values.dtype.kind != "M":
+            return "numbers"
+        return "dates without a zone" if self.zone is None else "dates with a zone"
+
+    def take(self, rows: np.ndarray) -> "Times":
+        """The times of ``rows``."""
+        return Times(self.values[rows], self.zone)
+
+    def __add__(self, other: "Times") -> "Times":
+        if self.kind != other.kind:
+            raise ValueError(
+                f"one log's times are {self.kind} and the other's are {other.kind}: "
+                "convert one with pandas.to_datetime"
+            )
+        return Times(np.concatenate([self.values, other.values]), self.zone)
+
+    def to_series(self) -> pd.Series:
+        """The times as the caller gave them."""
+        series = pd.Series(self.values, copy=True)
+        return (
+            series if self.zone is None else series.dt.tz_localize("UTC").dt.tz_convert(self.zone)
+        )

@@ -1,0 +1,195 @@
+"""The map between the caller's IDs and the numbers that models use."""
+
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import infer_dtype
+
+from graphrec.data.arrays import compact
+
+_SHORT_LIST = 200
+
+
+class Vocabulary:
+    """Sorted distinct IDs. An ID's *number* is its place among them.
+
+    Two IDs are the same if they are spelled the same: ``7``, ``7.0`` and ``"7"`` are one ID, and
+    ``"007"`` is another. Where numbers and text are mixed, the numbers sort first.
+    """
+
+    #: The IDs, in the order of their numbers.
+    ids: pd.Index
+
+    def __init__(self, ids: Any) -> None:
+        self.ids = self.encode(ids)[0].ids
+
+    @classmethod
+    def encode(cls, column: Any) -> tuple["Vocabulary", np.ndarray]:
+        """The vocabulary of ``column``, and each entry's number: -1 if missing or blank."""
+        if not hasattr(column, "dtype"):
+            column = pd.Series(list(column), dtype=object)
+        if len(column) and column.dtype == np.int64:
+            values = np.asarray(column)
+            low, high = int(values.min()), int(values.max())
+            if high - low < 4 * len(values):  # a table this small is faster than hashing
+                present, numbers = compact(values - low, high - low + 1)
+                return cls._of(pd.Index(present + low)), numbers
+        try:
+            codes, distinct = pd.factorize(column)
+        except (TypeError, NotImplementedError) as error:
+            raise TypeError(
+                f"an ID must be one number or text ({error}): give each its own row, "
+                "as DataFrame.explode does"
+            ) from error
+        ids, numbers = _sort(_plain(distinct))
+        return cls._of(ids), np.append(numbers, -1)[codes]
+
+    @classmethod
+    def _of(cls, ids: pd.Index) -> "Vocabulary":
+        vocabulary = cls.__new__(cls)
+        vocabulary.ids = ids
+        return vocabulary
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({len(self):,} IDs)"
+
+    def numbers(self, ids: Any) -> np.ndarray:
+        """The number of each of ``ids`` (list-like, or a vocabulary), or -1 for an unknown one."""
+        if ids is self:
+            return np.arange(len(self))
+        if isinstance(ids, Vocabulary):
+            ids = ids.ids
+        elif not isinstance(ids, list | np.ndarray | pd.Index | pd.Series):
+            ids = list(ids)
+        if len(ids) > _SHORT_LIST:
+            distinct, codes = self.encode(ids)
+            return np.append(self._find(distinct.ids), -1)[codes]
+        return self._find(ids)
+
+    def _find(self, ids: Any) -> np.ndarray:
+        if len(self) and self.ids.dtype == np.int64 and infer_dtype(ids, skipna=False) == "integer":
+            wanted = np.asarray(ids)
+            if wanted.dtype.kind == "i":
+                found = self._values.searchsorted(wanted)
+                return np.where(self._values.take(found, mode="clip") == wanted, found, -1)
+        known = self._by_spelling
+        ids = ids if isinstance(ids, list) else ids.tolist()
+        return np.array([known.get(spelling(one), -1) for one in ids], dtype=np.int64)
+
+    def take(self, numbers: Any) -> Any:
+        """The IDs that have these ``numbers``, as an array for a DataFrame's column."""
+        return self._values.take(np.asarray(numbers, dtype=np.int64))
+
+    def restrict(self, numbers: np.ndarray) -> tuple["Vocabulary", np.ndarray]:
+        """The vocabulary of the IDs that have these ``numbers``, and their numbers in it."""
+        present, renumbered = compact(numbers, len(self))
+        return (self if len(present) == len(self) else self._of(self.ids[present])), renumbered
+
+    def union(self, other: "Vocabulary") -> "Vocabulary":
+        """The IDs of both. New IDs take this vocabulary's type where that loses nothing."""
+        if not len(self):
+            return other
+        new = other.ids[self.numbers(other) < 0].tolist()
+        if not new:
+            return self
+        if infer_dtype(self.ids) == "string":
+            new = [spelling(one) for one in new]
+        elif infer_dtype(self.ids) == "integer" and all(map(_spells_integer, new)):
+            new = [int(one) for one in new]
+        return Vocabulary(self.ids.tolist() + new)
+
+    def to_arrow(self) -> pa.Table:
+        """A table for Parquet, which has no column type for a mix of numbers and text."""
+        if self.ids.dtype != object:
+            return pa.table({"id": pa.array(self.ids)})
+        ids = self.ids.tolist()
+        kinds = [type(one).__name__ for one in ids]
+        return pa.table({"id": pa.array(map(spelling, ids), pa.string()), "type": kinds})
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> "Vocabulary":
+        """The inverse of :meth:`to_arrow`. IDs that were neither numbers nor text become text."""
+        if "type" not in table.column_names:
+            return cls._of(pd.Index(table["id"].to_pandas()).rename(None))
+        types = {"int": int, "float": float}
+        pairs = zip(table["id"].to_pylist(), table["type"].to_pylist(), strict=True)
+        return cls._of(pd.Index([types.get(kind, str)(one) for one, kind in pairs], dtype=object))
+
+    @cached_property
+    def _values(self) -> Any:
+        return self.ids.to_numpy() if isinstance(self.ids.dtype, np.dtype) else self.ids.array
+
+    @cached_property
+    def _by_spelling(self) -> dict[str | None, int]:
+        return {spelling(one): number for number, one in enumerate(self.ids.tolist())}
+
+
+def spelling(one: Any) -> str | None:
+    """The text by which an ID is matched; ``None`` for a missing one."""
+    if isinstance(one, str):
+        return one
+    if one is None or one is pd.NA or one != one:
+        return None
+    return str(_python(one))
+
+
+def _python(one: Any) -> Any:
+    """``one`` as a Python value, and as an ``int`` if it is a whole number."""
+    if isinstance(one, np.number | np.str_) or getattr(one, "shape", None) == ():
+        one = one.item()
+    return int(one) if isinstance(one, float) and one.is_integer() else one
+
+
+def _spells_integer(one: Any) -> bool:
+    text = str(one)
+    return text.removeprefix("-").isdecimal() and str(int(text)) == text
+
+
+def _plain(distinct: Any) -> pd.Index:
+    """Distinct IDs in the simplest type that holds them: int64, text, or Python objects."""
+    if isinstance(distinct.dtype, pd.CategoricalDtype):
+        distinct = distinct.astype(distinct.dtype.categories.dtype)
+    kind = infer_dtype(distinct)
+    if kind == "string":
+        return pd.Index(distinct).astype(str)
+    if distinct.dtype.kind == "i":
+        return pd.Index(np.asarray(distinct, dtype=np.int64))
+    if kind == "floating":
+        floats = np.asarray(distinct.tolist() if distinct.dtype == object else distinct)
+        largest = np.abs(floats).max(initial=0)
+        if not np.spacing(largest) <= 1:
+            raise ValueError(
+                f"IDs as large as {largest:.17g} lose digits as {floats.dtype}, so different IDs "
+                'may have merged: load the column as text or as "Int64"'
+            )
+    ids = [_python(one) for one in distinct.tolist()]
+    if all(type(one) is int and -(2**63) <= one < 2**63 for one in ids):
+        return pd.Index(ids, dtype=np.int64)
+    return pd.Index(ids, dtype=object, tupleize_cols=False)
+
+
+def _sort(distinct: pd.Index) -> tuple[pd.Index, np.ndarray]:
+    """Sort IDs, without blanks and second spellings. Also gives each one's place, or -1."""
+    if infer_dtype(distinct) == "string":
+        order = distinct.argsort()
+        order = order[np.asarray(distinct.str.strip() != "")[order]]
+    elif distinct.dtype == object:
+        ids = distinct.tolist()
+        firsts = {spelling(one): one for one in reversed(ids) if str(one).strip()}
+        ordered = sorted(
+            firsts.values(), key=lambda one: (0, one) if isinstance(one, Real) else (1, str(one))
+        )
+        merged = Vocabulary._of(_plain(pd.Index(ordered, dtype=object, tupleize_cols=False)))
+        return merged.ids, merged._find(ids)
+    else:
+        order = distinct.argsort()
+    numbers = np.full(len(distinct), -1)
+    numbers[order] = np.arange(len(order))
+    return distinct[order].rename(None), numbers
