@@ -1,0 +1,156 @@
+"""What callers pass to a recommender, turned into numbers."""
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.vocabulary import Vocabulary
+
+
+def listed(name: str, ids: Any) -> Any:
+    """One ID or any collection of IDs, as a list, an array or an index."""
+    if isinstance(ids, list | pd.Index):
+        return ids
+    if isinstance(ids, pd.Series):
+        return pd.Index(ids)
+    if isinstance(ids, Tensor):
+        ids = ids.cpu().numpy()
+    if isinstance(ids, np.ndarray | pd.DataFrame):
+        if ids.ndim > 1:
+            raise TypeError(f"{name} must be a list of IDs, not a table: pass one of its columns")
+        return np.atleast_1d(ids)
+    if isinstance(ids, Interactions):
+        raise TypeError(f"{name} must be a list of IDs, not a log: pass a column of to_frame()")
+    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+
+
+def some(ids: Any, chosen: np.ndarray) -> str:
+    """The first few of the ``chosen`` IDs, for a message."""
+    places = np.flatnonzero(chosen)
+    shown = ", ".join(map(repr, pd.Index([ids[place] for place in places[:5]], dtype=object)))
+    return shown if len(places) <= 5 else f"{shown} and {len(places) - 5:,} more"
+
+
+def people(
+    given: Any, vocabulary: Vocabulary, advice: str | None, kind: str = "user"
+) -> tuple[Any, np.ndarray]:
+    """The distinct IDs of ``given`` in their order, as an array, and their numbers.
+
+    With ``advice``, an unknown ID is an error that gives it. Without, its number is -1.
+    """
+    ids = listed(f"{kind}s", given)
+    numbers = vocabulary.numbers(ids)
+    unknown = numbers < 0
+    if not unknown.any():
+        numbers = pd.unique(numbers) if len(numbers) > 1 else numbers
+        return vocabulary.take(numbers), numbers
+    if advice is not None:
+        raise KeyError(f"unknown {kind} {some(ids, unknown)}: {advice}")
+    labels = pd.Index(ids, dtype=object, tupleize_cols=False).to_numpy(copy=True)
+    labels[~unknown] = vocabulary.take(numbers[~unknown])
+    first = ~pd.Index(labels, dtype=object).duplicated()
+    return _labels(labels[first].tolist()), numbers[first]
+
+
+def _labels(ids: list[Any]) -> pd.Index:
+    """``ids`` in one type if they all have it. Integers beside ``None`` must not become floats."""
+    return pd.Index(
+        ids, dtype=None if len(set(map(type, ids))) == 1 else object, tupleize_cols=False
+    )
+
+
+def log(given: Any) -> Interactions:
+    """A log, or the log of a DataFrame with the columns of ``Interactions.to_frame``."""
+    if isinstance(given, pd.DataFrame):
+        return Interactions(given, time="time" if "time" in given else None)
+    if not isinstance(given, Interactions):
+        raise TypeError(
+            f"new rows must be an Interactions, not {type(given).__name__}: "
+            "use graphrec.Interactions(frame) or graphrec.read(path)"
+        )
+    return given
+
+
+def falls_back(unknown: str) -> bool:
+    """Whether people without a known history get popular items."""
+    if unknown not in ("error", "popular"):
+        raise ValueError(f"unknown must be 'error' or 'popular', not {unknown!r}")
+    return unknown == "popular"
+
+
+def histories(given: Any, items: Vocabulary) -> tuple[pd.Index, Ragged]:
+    """The people of a mapping, a log or its DataFrame, and their known items in time order."""
+    if isinstance(given, Interactions | pd.DataFrame):
+        given = log(given)
+        order = given.time_order()
+        people, owners = given.users.ids, torch.tensor(given.user_numbers[order]).long()
+        ids = given.items.take(given.item_numbers[order])
+    elif isinstance(given, Mapping | pd.Series):
+        rows = [listed("a history", row) for _, row in given.items()]
+        people, ids = _labels(list(given.keys())), list(chain(*rows))
+        owners = torch.repeat_interleave(torch.tensor([len(row) for row in rows], dtype=torch.long))
+    else:
+        raise TypeError(
+            "histories must map each person to their items, as in {'visitor': [318, 858]}, "
+            f"or be a log, not {type(given).__name__}"
+        )
+    numbers = items.numbers(ids)
+    if (numbers < 0).any():
+        warnings.warn(
+            f"set aside {(numbers < 0).sum():,} of {len(numbers):,} items in the histories, which "
+            f"had no training row: {some(ids, numbers < 0)}",
+            stacklevel=3,
+        )
+    kept = torch.from_numpy(numbers >= 0)
+    return people, Ragged.from_pairs(owners[kept], torch.from_numpy(numbers)[kept], len(people))
+
+
+def filters(
+    allow: Any, deny: Any, people: Collection[Any], items: Vocabulary
+) -> tuple[Tensor | None, Ragged | None]:
+    """The items that everyone may get, and the ones denied to each of ``people``.
+
+    An ID that the model does not know needs no filter, since it is never recommended.
+    """
+    denied = None
+    if isinstance(deny, Interactions):
+        deny = deny.to_frame()
+    if isinstance(deny, pd.DataFrame):
+        deny, denied = None, _pairs(deny, people, items)
+    if allow is None and deny is None:
+        return None, denied
+    # Unknown IDs, numbered -1, land in a last place that is cut off.
+    allowed = np.full(len(items) + 1, allow is None)
+    for name, ids in (("allow", allow), ("deny", deny)):
+        if ids is not None:
+            allowed[items.numbers(listed(name, ids))] = name == "allow"
+    return torch.from_numpy(allowed[:-1]), denied
+
+
+def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> Ragged:
+    if "user" not in frame or "item" not in frame:
+        raise ValueError(
+            f"a DataFrame for deny needs the columns 'user' and 'item', not {list(frame.columns)}"
+        )
+    asked = Vocabulary(people)
+    owners, numbers = asked.numbers(frame["user"]), items.numbers(frame["item"])
+    kept = (owners >= 0) & (numbers >= 0)
+    rows = Ragged.from_pairs(*map(torch.from_numpy, (owners[kept], numbers[kept])), len(asked))
+    return rows.select(torch.from_numpy(asked.numbers(people)))
+
+
+def joined(first: Ragged | None, second: Ragged | None) -> Ragged | None:
+    """The values of both, row by row."""
+    if first is None or second is None:
+        return second if first is None else first
+    order = torch.cat([first.rows, second.rows]).argsort(stable=True)
+    values = torch.cat([first.values, second.values])[order]
+    return Ragged(offsets(first.lengths + second.lengths), values)

@@ -1,0 +1,164 @@
+"""A model as JSON and tensors, and back, without running anything that the JSON names.
+
+A blueprint is a class name and settings, which may hold further blueprints. Names are looked up
+among the library's own models alone. A *custom* model, one of the caller's own class or with the
+caller's own layers, has no settings on file: its vectors are stored beside its weights instead.
+"""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from graphrec import models
+from graphrec.data.feedback import Query, Sizes
+from graphrec.models import Model
+from graphrec.models.vectors import VectorModel
+from graphrec.serving import lists
+
+Blueprint = dict[str, Any]
+
+_WEIGHTS, _VECTORS = "model/", "vectors/"
+
+
+class MismatchError(ValueError):
+    """The folder is sound, but the caller's ``model=`` is missing or is not the one saved."""
+
+
+class _CustomError(Exception):
+    """A setting that JSON cannot hold."""
+
+
+def registry() -> dict[str, type[Model]]:
+    """The only classes that a folder can name."""
+    exported = (VectorModel, *(getattr(models, name) for name in models.__all__))
+    return {c.__name__: c for c in exported if isinstance(c, type) and issubclass(c, Model)}
+
+
+def describe(model: Model, everyone: Query) -> tuple[Blueprint, dict[str, Tensor]]:
+    """The blueprint and tensors of ``model``, whose users are ``everyone``."""
+    paths = {id(module): path for path, module in model.named_modules()}
+    blueprint = _encode(model, paths)
+    tensors = {_WEIGHTS + name: tensor for name, tensor in model.state_dict().items()}
+    for custom in _customs(blueprint):
+        part: Any = model.get_submodule(custom["path"])
+        for name, tensor in _vectors(part, everyone).items():
+            tensors[f"{_VECTORS}{custom['path']}/{name}"] = tensor
+    return blueprint, tensors
+
+
+def rebuild(
+    blueprint: Blueprint, tensors: dict[str, Tensor], sizes: Sizes, given: Model | None
+) -> Model:
+    """The fitted model. Its custom parts come from ``given``, or else from their vectors."""
+    if given is not None and type(given).__name__ != blueprint["class"]:
+        raise MismatchError(
+            f"the saved model is a {blueprint['class']}, and model= is a {type(given).__name__}: "
+            "pass the model that was fitted, or leave model= out"
+        )
+    state = _under(_WEIGHTS, tensors)
+    parts: dict[str, Model] = {}
+    # Constructors draw first weights, which must not use up the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        for custom in _customs(blueprint):
+            path = custom["path"]
+            if given is not None:
+                parts[path] = _given_part(custom, given)
+                continue
+            parts[path] = VectorModel()
+            prefix = f"{path}." if path else ""
+            state = {name: t for name, t in state.items() if not name.startswith(prefix)}
+            state |= {prefix + name: t for name, t in _stand_in_state(custom, tensors).items()}
+        model = _decode(blueprint, parts)
+        model.build(sizes)
+        try:
+            model.restore(state)
+        except RuntimeError as error:
+            if given is None or not parts:
+                raise
+            raise MismatchError(
+                f"the saved weights do not fit model=: pass the model that was fitted. {error}"
+            ) from error
+    return model.eval()
+
+
+def _encode(value: Any, paths: dict[int, str]) -> Any:
+    if isinstance(value, Model):
+        name = type(value).__name__
+        try:
+            if registry().get(name) is not type(value):
+                raise _CustomError
+            settings = {key: _encode(one, paths) for key, one in value.settings().items()}
+        except _CustomError:
+            return {"class": name, "path": paths[id(value)]}
+        return {"class": name, "settings": settings}
+    if isinstance(value, np.generic | np.ndarray | Tensor):
+        value = value.tolist()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | nn.ModuleList):
+        return [_encode(one, paths) for one in value]
+    if isinstance(value, tuple):
+        return {"tuple": _encode(list(value), paths)}
+    raise _CustomError
+
+
+def _decode(value: Any, parts: dict[str, Model]) -> Any:
+    if isinstance(value, list):
+        return [_decode(one, parts) for one in value]
+    if not isinstance(value, dict):
+        return value
+    if "tuple" in value:
+        return tuple(_decode(value["tuple"], parts))
+    if "path" in value:
+        return parts[value["path"]]
+    if value["class"] not in registry():
+        raise ValueError(f"this version of graphrec has no model called {value['class']!r}")
+    settings = {key: _decode(one, parts) for key, one in value["settings"].items()}
+    return registry()[value["class"]](**settings)
+
+
+def _customs(value: Any) -> Iterator[Blueprint]:
+    if isinstance(value, dict) and value.keys() == {"class", "path"}:
+        yield value
+    elif isinstance(value, dict | list):
+        for one in value.values() if isinstance(value, dict) else value:
+            yield from _customs(one)
+
+
+def _given_part(custom: Blueprint, given: Model) -> Model:
+    part = dict(given.named_modules()).get(custom["path"])
+    if not isinstance(part, Model) or type(part).__name__ != custom["class"]:
+        raise MismatchError(
+            f"the saved model has a {custom['class']} at {custom['path']}, and model= has none "
+            "there: pass the model that was fitted"
+        )
+    return copy.deepcopy(part).cpu()
+
+
+def _vectors(part: Model, everyone: Query) -> dict[str, Tensor]:
+    """The state of a ``VectorModel`` that scores as ``part`` does; empty if there is none."""
+    items = part.item_vectors()
+    if items is None:
+        return {}
+    if type(part).user_vectors is VectorModel.user_vectors and items is part.items:
+        # It has that state already, along with the best way to fold in new users.
+        return {name: getattr(part, name) for name in VectorModel.of(items[:1], items[:1])._buffers}
+    return VectorModel.of(lists.user_vectors(part, everyone), items.detach().cpu()).state_dict()
+
+
+def _stand_in_state(custom: Blueprint, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    state = _under(f"{_VECTORS}{custom['path']}/", tensors)
+    if not state:
+        raise MismatchError(
+            f"the saved {custom['class']} is the caller's own and has no vectors to serve from: "
+            "use load(path, model=...) with the model that was fitted"
+        )
+    return state
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}

@@ -1,0 +1,324 @@
+"""A fitted model with the IDs and histories that it needs to serve."""
+
+import os
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from graphrec import checks
+from graphrec.data.feedback import Query, Sizes
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged
+from graphrec.data.vocabulary import Vocabulary
+from graphrec.models import Model
+from graphrec.models.objective import Recipe
+from graphrec.ranking import Ranking
+from graphrec.serving import arguments, lists, storage
+from graphrec.serving.index import Index
+from graphrec.serving.timeline import Timeline
+
+_NEW_USER = "use recommend_for with their items, update with their rows, or unknown='popular'"
+_NEW_ITEM = "only items with a training row have scores"
+
+
+class Embeddings(NamedTuple):
+    """One row a user and one an item, indexed by ID. A score is the dot product of two rows."""
+
+    users: pd.DataFrame
+    items: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recommender:
+    """What ``fit``, ``auto`` and ``load`` return. It never changes, so threads can share it.
+
+    Attributes:
+        model: The fitted model, in eval mode.
+        items: The items that can be recommended: those with a training row.
+        history: One row an epoch of training, with ``loss`` and ``seconds``.
+        sizes: The numbers of users, items and attributes that the model was trained on.
+        recipe: How the model was trained; ``None`` if it is closed-form or was loaded.
+    """
+
+    model: Model
+    items: Vocabulary
+    timeline: Timeline
+    history: pd.DataFrame
+    sizes: Sizes
+    recipe: Recipe | None = None
+    index: Index | None = None
+
+    @classmethod
+    def from_logs(
+        cls,
+        model: Model,
+        train: Interactions,
+        val: Interactions | None = None,
+        *,
+        history: pd.DataFrame,
+        recipe: Recipe | None = None,
+    ) -> "Recommender":
+        """Serve ``model``, fitted on ``train``, with the rows of ``val`` as further history."""
+        log = train + val if val is not None and len(val) else train
+        timeline = Timeline.from_log(log, train.items)
+        model.eval().zero_grad()
+        model = _enrolled(model, torch.from_numpy(train.users.numbers(timeline.users)), timeline)
+        num_attributes = len(train.attributes.edges(train.items)[1]) if train.attributes else 0
+        sizes = Sizes(train.num_users, train.num_items, num_attributes)
+        return cls(model, train.items, timeline, history, sizes, recipe)
+
+    def with_model(self, model: Model) -> "Recommender":
+        """The same users and items, served by another fitted model that numbers them alike."""
+        return replace(self, model=model.eval(), index=None)
+
+    @property
+    def users(self) -> Vocabulary:
+        """The users with a history."""
+        return self.timeline.users
+
+    @property
+    def histories(self) -> Ragged:
+        """Each user's item numbers in time order, on the CPU."""
+        return self.timeline.histories
+
+    def __repr__(self) -> str:
+        return (
+            f"Recommender({self.model!r}, users={len(self.users):,}, items={len(self.items):,}, "
+            f"interactions={len(self.histories.values):,}{', indexed' if self.index else ''})"
+        )
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        deny: Any = None,
+        unknown: Literal["error", "popular"] = "error",
+    ) -> pd.DataFrame:
+        """The best items for each user, as columns ``user``, ``item``, ``score`` and ``rank``.
+
+        Args:
+            users: One ID or several; all users by default. A repeated ID gets one list.
+            k: The length of a list. It is shorter where fewer items are left.
+            exclude_seen: Whether to hide the items of the user's history.
+            allow: The only items to choose from.
+            deny: Items to hide from everyone, or a DataFrame of ``user`` and ``item`` pairs.
+            unknown: With ``"popular"``, unknown users get the items with the most users, and a
+                ``fallback`` column marks their rows.
+        """
+        fallback = arguments.falls_back(unknown)
+        if users is None:
+            people, numbers = self.users.ids, np.arange(len(self.users))
+        else:
+            people, numbers = arguments.people(users, self.users, None if fallback else _NEW_USER)
+        query = self._query(torch.from_numpy(numbers))
+        return self._serve(people, query, k, exclude_seen, allow, deny, fallback)
+
+    def recommend_for(
+        self,
+        histories: Any,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        deny: Any = None,
+        unknown: Literal["error", "popular"] = "error",
+    ) -> pd.DataFrame:
+        """Like :meth:`recommend`, for people who are known by the given items alone.
+
+        Args:
+            histories: A mapping from any label to items, oldest first; or a log, or its DataFrame.
+                Unknown items are counted in a warning.
+            unknown: What a person gets who has no known item.
+        """
+        fallback = arguments.falls_back(unknown)
+        people, rows = arguments.histories(histories, self.items)
+        empty = (rows.lengths == 0).numpy()
+        if empty.any() and not fallback:
+            raise ValueError(
+                f"the history of {arguments.some(people, empty)} has no known item: "
+                "pass unknown='popular' to give such people popular items"
+            )
+        return self._serve(people, Query.anonymous(rows), k, exclude_seen, allow, deny, fallback)
+
+    def rank(self, user_numbers: Tensor, k: int, exclude_seen: bool = True) -> Ranking:
+        """The lists of :meth:`recommend`, in numbers instead of IDs."""
+        query = self._query(user_numbers)
+        return self._rank(query, k, query.histories if exclude_seen else None, None)
+
+    def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
+        """The items most like each of ``items``: columns ``query``, ``item``, ``score``, ``rank``.
+
+        The score is the cosine of the item vectors. For a model without vectors, it is the score
+        that a person would get whose history is that one item.
+        """
+        k = checks.whole("k", k)
+        ids, numbers = arguments.people(items, self.items, _NEW_ITEM, kind="item")
+        own = Ragged(torch.arange(len(numbers) + 1), torch.from_numpy(numbers))
+        if self._cosines is None:
+            found = lists.ranked(self.model, Query.anonymous(own), k, own)
+        else:
+            found = lists.ranked(self._cosines, Query(own.values, own), k, own)
+        return pd.DataFrame(lists.columns("query", ids, found, self.items)[0], copy=False)
+
+    @torch.no_grad()
+    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+        """The user's own items behind the score of ``item``: columns ``item`` and ``weight``.
+
+        The largest weight comes first. An item with a negative weight counts against ``item``.
+        """
+        _, users = arguments.people(user, self.users, "add their rows with update first")
+        _, items = arguments.people(item, self.items, _NEW_ITEM, kind="item")
+        if len(users) != 1 or len(items) != 1:
+            raise ValueError("explain takes one user and one item: call it once for each pair")
+        query = self._query(torch.from_numpy(users)).to(self.model.device)
+        own, weights = (t.cpu().numpy() for t in self.model.contributions(query, int(items[0])))
+        order = np.lexsort((own, -weights))
+        return pd.DataFrame({"item": self.items.take(own[order]), "weight": weights[order]})
+
+    def update(self, new_log: Interactions | pd.DataFrame) -> "Recommender":
+        """A recommender that also knows the rows and users of ``new_log``, without retraining.
+
+        Users with new rows are served from their whole history, as in :meth:`recommend_for`. Rows
+        with an unknown item are counted in a warning; ``fit(warm_start=)`` learns such items.
+        """
+        log = arguments.log(new_log)
+        if len(log) and self.model.needs_time and not log.timed:
+            raise ValueError(
+                f"{type(self.model).__name__} needs times to put the new rows in order: "
+                "name the time column when you read or build the log"
+            )
+        strange = self.items.numbers(log.items) < 0
+        if strange.any():
+            warnings.warn(
+                f"set aside {strange.sum():,} unknown items, in "
+                f"{strange[log.item_numbers].sum():,} of {len(log):,} rows "
+                f"({arguments.some(log.items.ids, strange)}): fit(warm_start=) learns new items",
+                stacklevel=2,
+            )
+        if strange.all():
+            return replace(self)
+        timeline, origins = self.timeline.merged(Timeline.from_log(log, self.items))
+        return replace(self, model=_enrolled(self.model, origins, timeline), timeline=timeline)
+
+    @torch.no_grad()
+    def embeddings(self) -> Embeddings:
+        """Copies of the user and item vectors, for a model that scores by dot product."""
+        items = self._item_vectors("embeddings")
+        query = self._query(torch.arange(len(self.users)))
+        users = lists.user_vectors(self.model, query).numpy()
+        return Embeddings(
+            pd.DataFrame(users, self.users.ids.rename("user"), copy=False),
+            pd.DataFrame(items.cpu().numpy(), self.items.ids.rename("item"), copy=True),
+        )
+
+    def with_index(self, breadth: int = 400) -> "Recommender":
+        """A recommender that finds its lists approximately, in a graph of nearest neighbours.
+
+        It needs the extra ``graphrec[index]`` and a model that scores by dot product.
+
+        Args:
+            breadth: The candidates that a search keeps. More are slower and miss fewer items.
+        """
+        breadth = checks.whole("breadth", breadth)
+        if self.index is not None:
+            return replace(self, index=self.index.with_breadth(breadth))
+        return replace(self, index=Index.build(self._item_vectors("an index"), breadth))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the folder that :func:`load` reads, atomically.
+
+        ``path`` must be new, empty, or a saved model. Other files beside a saved model stay.
+        """
+        contents = storage.Contents(
+            self.model, self.items, self.timeline, self.history, self.sizes, self.index
+        )
+        storage.write(path, contents)
+
+    def _query(self, users: Tensor) -> Query:
+        return Query(users, self.timeline.of(users))
+
+    def _serve(
+        self,
+        people: Any,
+        query: Query,
+        k: int,
+        exclude_seen: bool,
+        allow: Any,
+        deny: Any,
+        fallback: bool,
+    ) -> pd.DataFrame:
+        k = checks.whole("k", k)
+        allowed, denied = arguments.filters(allow, deny, people, self.items)
+        hidden = arguments.joined(query.histories if exclude_seen else None, denied)
+        if not fallback:
+            found = self._rank(query, k, hidden, allowed)
+            return pd.DataFrame(lists.columns("user", people, found, self.items)[0], copy=False)
+        cold = query.histories.lengths == 0
+        found = lists.either(cold, self._rank_popular, self._rank, query, k, hidden, allowed)
+        columns, owners = lists.columns("user", people, found, self.items)
+        return pd.DataFrame(columns | {"fallback": cold.numpy()[owners]}, copy=False)
+
+    def _rank(self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None) -> Ranking:
+        if self.index is None:
+            return lists.ranked(self.model, query, k, hidden, allowed)
+        return self.index.rank(self.model, query, k, hidden, allowed)
+
+    def _rank_popular(
+        self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
+    ) -> Ranking:
+        everyone = Query(torch.zeros_like(query.users), query.histories)
+        return lists.ranked(self._popularity, everyone, k, hidden, allowed)
+
+    def _item_vectors(self, purpose: str) -> Tensor:
+        vectors = self.model.item_vectors()
+        if vectors is None:
+            raise TypeError(
+                f"{type(self.model).__name__} does not score by dot product, so it has no vectors "
+                f"for {purpose}: fit a graph or sequence model"
+            )
+        return vectors.detach()
+
+    @cached_property
+    def _popularity(self) -> Model:
+        # A copy, so that the histories do not keep the row numbers that `distinct` works out.
+        seen = replace(self.histories).distinct()
+        counts = torch.bincount(seen.values, minlength=len(self.items))
+        return lists.Table(torch.ones(1, 1), counts.float()[:, None])
+
+    @cached_property
+    def _cosines(self) -> Model | None:
+        vectors = self.model.item_vectors()
+        return None if vectors is None else lists.Table.of_cosines(vectors.detach())
+
+
+def load(
+    path: str | os.PathLike[str],
+    model: Model | None = None,
+    device: str | torch.device | None = None,
+) -> Recommender:
+    """Read the folder that :meth:`Recommender.save` wrote. No code in or named by it is run.
+
+    Args:
+        model: Needed only where the saved model had the caller's own class or layers: that model
+            as it was passed to ``fit``. It is left untouched. Without it, such a model serves
+            from its saved vectors.
+        device: A GPU by default, if there is one.
+    """
+    contents = storage.read(path, model)
+    contents.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    return Recommender(**contents._asdict())
+
+
+@torch.no_grad()
+def _enrolled(model: Model, numbers: Tensor, timeline: Timeline) -> Model:
+    # A copy, so that what the model works out from the histories is not kept with them.
+    return model.enrol(Query(numbers, replace(timeline.histories)).to(model.device)).eval()
