@@ -36,10 +36,15 @@ class Timeline:
         return cls(log.users, histories, None if log.times is None else log.times[order])
 
     def of(self, users: Tensor) -> Ragged:
-        """The histories of ``users``."""
-        if len(users) == 1:
-            return self.histories.between(int(users), int(users) + 1)
-        return self.histories.select(users)
+        """The histories of ``users``; an empty one for -1."""
+        ptr = self.histories.ptr
+        if len(users) == 1 and (user := int(users)) >= 0:
+            first, last = ptr.numpy()[user : user + 2].tolist()
+            return Ragged(
+                torch.from_numpy(np.array([0, last - first])), self.histories.values[first:last]
+            )
+        own, places = spans(ptr[users], self.histories.lengths[users] * (users >= 0))
+        return Ragged(own, self.histories.values[places])
 
     def merged(self, new: "Timeline") -> tuple["Timeline", Tensor]:
         """Both in one, and each user's number in this one, or -1 if their history has changed.
