@@ -27,12 +27,25 @@ def run_starts(ordered: np.ndarray) -> np.ndarray:
     return starts
 
 
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """The distinct ``keys``, sorted. On long arrays, :func:`numpy.unique` is many times slower."""
+    keys = np.sort(keys)
+    return keys[run_starts(keys)]
+
+
 def first_occurrences(keys: np.ndarray) -> np.ndarray:
     """A mask of the keys that have not occurred before."""
     order = stable_order(keys)
     first = np.empty(len(keys), dtype=bool)
     first[order] = run_starts(keys[order])
     return first
+
+
+def contains(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """A mask of the ``keys`` that occur in the sorted array ``ordered``."""
+    if not len(ordered):
+        return np.zeros(keys.shape, dtype=bool)
+    return ordered.take(ordered.searchsorted(keys), mode="clip") == keys
 
 
 def places(lengths: np.ndarray) -> np.ndarray:

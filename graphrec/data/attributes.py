@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from graphrec.data import columns
+from graphrec.data.arrays import distinct
 from graphrec.data.vocabulary import Vocabulary, spelling
 
 
@@ -40,10 +41,10 @@ class Attributes:
         return Attributes(pd.concat([self.pairs, other.pairs]).drop_duplicates(ignore_index=True))
 
     def edges(self, items: Vocabulary) -> tuple[np.ndarray, Vocabulary]:
-        """The distinct pairs of ``items`` as sorted numbers ``[2, pairs]``, and their attributes."""
+        """The distinct pairs of ``items`` as sorted ``[2, pairs]``, and their attributes."""
         owners = items.numbers(self.pairs["item"])
         names, numbers = Vocabulary.encode(self.pairs["attribute"])
         known = (owners >= 0) & (numbers >= 0)
         names, numbers = names.restrict(numbers[known])
         width = max(len(names), 1)
-        return np.stack(np.divmod(np.unique(owners[known] * width + numbers), width)), names
+        return np.stack(np.divmod(distinct(owners[known] * width + numbers), width)), names

@@ -10,7 +10,7 @@ import pandas as pd
 
 from graphrec import checks
 from graphrec.data import columns
-from graphrec.data.arrays import places, run_starts, stable_order
+from graphrec.data.arrays import distinct, places, run_starts, stable_order
 from graphrec.data.attributes import Attributes
 from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
@@ -168,7 +168,7 @@ class Interactions:
         return both
 
     def k_core(self, k: int) -> "Interactions":
-        """The largest part in which each user has ``k`` distinct items and each item ``k`` users."""
+        """The largest part in which all users and items have at least ``k`` distinct partners."""
         k = checks.whole("k", k)
         by_user = self.to_csr()
         by_item = by_user.tocsc()
@@ -216,8 +216,7 @@ class Interactions:
         """``float32 [users, items]`` with a 1 for each pair, in the order of the sorted IDs."""
         from scipy.sparse import csr_matrix
 
-        keys = np.sort(self.pair_keys())
-        keys = keys[run_starts(keys)]
+        keys = distinct(self.pair_keys())
         ptr = keys.searchsorted(np.arange(self.num_users + 1) * self.num_items)
         ones = np.ones(len(keys), dtype=np.float32)
         shape = (self.num_users, self.num_items)
