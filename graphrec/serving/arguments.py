@@ -35,7 +35,8 @@ def listed(name: str, ids: Any) -> Any:
 def some(ids: Any, chosen: np.ndarray) -> str:
     """The first few of the ``chosen`` IDs, for a message."""
     places = np.flatnonzero(chosen)
-    shown = ", ".join(map(repr, pd.Index([ids[place] for place in places[:5]], dtype=object)))
+    first = (ids[place] for place in places[:5])
+    shown = ", ".join(repr(one.item() if isinstance(one, np.generic) else one) for one in first)
     return shown if len(places) <= 5 else f"{shown} and {len(places) - 5:,} more"
 
 

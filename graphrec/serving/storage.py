@@ -19,6 +19,7 @@ from torch import Tensor
 from graphrec import __version__, folders
 from graphrec.data.feedback import Query, Sizes
 from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
 from graphrec.serving import blueprint
@@ -65,7 +66,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     tables = (
         timeline.users.to_arrow(),
         contents.items.to_arrow(),
-        pa.table(rows | ({} if timeline.times is None else {"time": timeline.times})),
+        pa.table(rows | ({} if timeline.times is None else {"time": timeline.times.to_series()})),
         pa.Table.from_pandas(contents.history),
     )
     with folders.replacing(path, MANIFEST) as folder:
@@ -131,7 +132,7 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
         timeline = Timeline(
             Vocabulary.from_arrow(users),
             Ragged(offsets(torch.bincount(owners, minlength=len(users))), values),
-            rows["time"].to_numpy() if "time" in rows.column_names else None,
+            Times.of(rows["time"].to_pandas()) if "time" in rows.column_names else None,
         )
         return Contents(
             blueprint.rebuild(manifest["model"], tensors, sizes, given),

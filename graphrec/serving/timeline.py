@@ -8,6 +8,7 @@ from torch import Tensor
 
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, offsets, spans
+from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
 
 
@@ -21,7 +22,7 @@ class Timeline:
 
     users: Vocabulary
     histories: Ragged
-    times: np.ndarray | None
+    times: Times | None
 
     @classmethod
     def from_log(cls, log: Interactions, items: Vocabulary) -> "Timeline":
@@ -33,7 +34,7 @@ class Timeline:
         order = log.history_order()
         ptr = offsets(torch.from_numpy(np.bincount(log.user_numbers)))
         histories = Ragged(ptr, torch.from_numpy(numbers[log.item_numbers[order]]))
-        return cls(log.users, histories, None if log.times is None else log.times[order])
+        return cls(log.users, histories, None if log._times is None else log._times.take(order))
 
     def of(self, users: Tensor) -> Ragged:
         """The histories of ``users``; an empty one for -1."""
@@ -64,16 +65,11 @@ class Timeline:
 
         times = None
         if self.times is not None and new.times is not None:
-            if (self.times.dtype.kind == "M") != (new.times.dtype.kind == "M"):
-                raise TypeError(
-                    f"the recommender's times are {self.times.dtype} and the new log's are "
-                    f"{new.times.dtype}: give both as dates, or both as numbers"
-                )
-            times = np.concatenate([self.times, new.times])
+            times = self.times + new.times
             grown = Ragged(*spans(ptr[changed], ptr.diff()[changed]))
             rows = order[grown.values.numpy()]
-            order[grown.values.numpy()] = rows[np.lexsort((times[rows], grown.rows.numpy()))]
-            times = times[order]
+            order[grown.values.numpy()] = rows[np.lexsort((times.values[rows], grown.rows.numpy()))]
+            times = times.take(order)
 
         values = torch.cat([self.histories.values, new.histories.values])[torch.from_numpy(order)]
         origins = kept.new_full((len(users),), -1)
