@@ -32,7 +32,8 @@ _MODULES = {
 }
 _NAMES = {
     "data": "Interactions read",
-    "models": "Model GraphModel AttentiveGCN MF HOPRec NGCF GCMC PinSage LightGCN XSimGCL "
+    "models": "Model GraphModel LayeredModel "
+    "AttentiveGCN MF HOPRec NGCF GCMC PinSage LightGCN XSimGCL "
     "SequenceModel SASRec GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec "
     "Popularity EASE ChebyCF GFCF TransitionGraph Blend",
     "serving": "Recommender load",

@@ -1,9 +1,13 @@
-"""Batches and negatives, drawn on the device of the data without waiting for it."""
+"""Batches, negatives, neighbours and walks, drawn on the device of the data."""
 
 import torch
 from torch import Generator, Tensor
 
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, offsets, spans
+from graphrec.ops import Adjacency
+
+_PRIME = 2**31 - 1
+_VISITS_AT_ONCE = 2**22
 
 
 def seeded(seed: int, device: torch.device | str = "cpu") -> Generator:
@@ -66,3 +70,55 @@ class CandidateSampler:
         points = (torch.arange(count, device=device) + within) / count
         items = torch.searchsorted(self.cumulative, points).clamp(max=len(self.cumulative) - 1)
         return items, (count * self.probability[items]).log()
+
+
+def sample_neighbours(
+    graph: Adjacency, rows: Tensor, fanout: int, generator: Generator
+) -> tuple[Tensor, Tensor, Tensor]:
+    """At most ``fanout`` distinct edges of each of ``rows``, every edge as likely as any other.
+
+    A row's draw does not depend on the other rows, so workers that split a batch agree on it.
+
+    Returns:
+        The rows' offsets, the edges' positions in ``graph``, and how many edges each stands for.
+    """
+    lengths = graph.lengths[rows]
+    kept = lengths.clamp(max=fanout)
+    ptr, place = spans(torch.zeros_like(kept), kept)
+    row = torch.repeat_interleave(kept, output_size=len(place))
+    factor, shift = torch.randint(1, _PRIME, (2,), generator=generator, device=rows.device)
+    start, lengths, kept = ((rows * factor + shift) % _PRIME)[row], lengths[row], kept[row]
+    return ptr, graph.ptr[rows][row] + (start + place * lengths // kept) % lengths, lengths / kept
+
+
+def random_walks(graph: Adjacency, starts: Tensor, steps: int, generator: Generator) -> Tensor:
+    """``[steps + 1, starts]``: the nodes of uniform walks, on a graph with no isolated node."""
+    path = [starts]
+    for _ in range(steps):
+        here = path[-1]
+        path.append(graph.col[graph.ptr[here] + below(graph.lengths[here], generator)])
+    return torch.stack(path)
+
+
+def most_visited(
+    graph: Adjacency, count: int, walks: int, steps: int, generator: Generator
+) -> tuple[Adjacency, Tensor]:
+    """For each node, the ``count`` others that walks from it visit most, and their visits."""
+    size = graph.num_rows
+    everyone = torch.arange(size, device=graph.ptr.device)
+    parts = []
+    for nodes in everyone.split(max(1, _VISITS_AT_ONCE // (walks * steps))):
+        path = random_walks(graph, nodes.repeat_interleave(walks), steps, generator)
+        starts, visited = path[:1], path[1:]
+        pairs, visits = (starts * size + visited)[visited != starts].unique(return_counts=True)
+        # Random tie-breaks: most nodes are visited once, and low numbers must not win.
+        priority = visits * 256 + below(torch.full_like(visits, 256), generator)
+        order = (pairs // size * 256 * (walks * steps + 1) - priority).argsort(stable=True)
+        row = pairs // size
+        kept = order[
+            torch.arange(len(row), device=row.device) - torch.searchsorted(row, row) < count
+        ]
+        parts.append((pairs[kept], visits[kept]))
+    pairs, visits = (torch.cat(column) for column in zip(*parts, strict=True))
+    ptr = offsets(torch.bincount(pairs // size, minlength=size))
+    return Adjacency(ptr, pairs % size, size), visits.float()

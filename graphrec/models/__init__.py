@@ -2,8 +2,30 @@
 
 from graphrec.models.base import Model
 from graphrec.models.closed_form import Popularity
+from graphrec.models.graph.attentive import AttentiveGCN
+from graphrec.models.graph.gcmc import GCMC
+from graphrec.models.graph.hoprec import HOPRec
+from graphrec.models.graph.layered import LayeredModel
+from graphrec.models.graph.lightgcn import LightGCN
+from graphrec.models.graph.mf import MF
+from graphrec.models.graph.model import GraphModel
+from graphrec.models.graph.ngcf import NGCF
+from graphrec.models.graph.pinsage import PinSage
+from graphrec.models.graph.xsimgcl import XSimGCL
+from graphrec.models.vectors import VectorModel
 
 __all__ = [
+    "GCMC",
+    "MF",
+    "NGCF",
+    "AttentiveGCN",
+    "GraphModel",
+    "HOPRec",
+    "LayeredModel",
+    "LightGCN",
     "Model",
+    "PinSage",
     "Popularity",
+    "VectorModel",
+    "XSimGCL",
 ]

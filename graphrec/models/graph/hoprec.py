@@ -1,0 +1,67 @@
+"""HOP-Rec."""
+
+import torch
+from torch import Generator, Tensor
+
+from graphrec import checks
+from graphrec.data.feedback import Feedback
+from graphrec.losses import PairwiseLoss
+from graphrec.models.graph.mf import MF
+from graphrec.models.graph.objectives import PairObjective, Pairs
+from graphrec.models.objective import Objective, Recipe
+from graphrec.sampling import random_walks
+
+
+class HOPRec(MF):
+    r"""HOP-Rec (Yang et al., RecSys 2018): factorisation with positives from random walks.
+
+    .. math:: \sum_{k=1}^{K} \frac1k\, \mathbb 1[x_k \le 1/k]\, \ln(1 + e^{-x_k}), \qquad
+        x_k = s_{u i_k} - s_{uj}
+
+    :math:`i_k` is the k-th item of a walk from :math:`u`. The gate and the uniform walk follow the
+    authors' code, since the paper's gate would skip every pair at the start. Unlike that code, it
+    trains with Adam, starts one walk from each edge, and draws negatives that the user has not had.
+
+    Args:
+        hops: :math:`K`.
+        negatives: How many each positive meets.
+    """
+
+    default_loss = "bpr"
+
+    def __init__(
+        self, dim: int = 256, hops: int = 3, negatives: int = 5, dropout: float = 0.0
+    ) -> None:
+        super().__init__(dim, dropout)
+        self.hops = checks.whole("hops", hops)
+        self.negatives = checks.whole("negatives", negatives)
+
+    def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
+        return [WalkObjective(self, data, recipe)]
+
+
+class WalkObjective(PairObjective):
+    """The gated pairwise loss over walks that begin with the edges of a batch."""
+
+    model: HOPRec
+
+    def draw(self, examples: Tensor, shard: slice, generator: Generator) -> Pairs:
+        model, first_item = self.model, self.data.num_users
+        users, items = self.data.seen.rows[examples], self.data.seen.values[examples] + first_item
+        walks = random_walks(self.graph.adjacency, items, 2 * (model.hops - 1), generator)
+        negatives, exists = self.unseen(users.expand(model.negatives, -1).contiguous(), generator)
+        nodes = torch.cat([users.unsqueeze(0), walks[::2], negatives + first_item])
+        nodes = nodes[:, shard].flatten()
+        return Pairs(nodes, exists[0, shard] / len(examples), self.sample(nodes, generator))
+
+    def task_loss(self, x: Tensor, batch: Pairs) -> Tensor:
+        hops, negatives, loss = self.model.hops, self.model.negatives, self.recipe.loss
+        assert isinstance(loss, PairwiseLoss)
+        users, items = x.view(1 + hops + negatives, -1, x.shape[1]).split([1, hops + negatives])
+        positive, negative = (users * items).sum(-1).split([hops, negatives])
+        positive = positive.unsqueeze(1)
+        per_hop = 1 / torch.arange(1, hops + 1, device=x.device).view(-1, 1, 1)
+        gate = positive - negative <= per_hop
+        return (
+            batch.weights * per_hop * gate * loss.of_scores(positive, negative)
+        ).sum() / negatives

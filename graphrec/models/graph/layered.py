@@ -1,0 +1,39 @@
+"""The constructor that the layered baselines share."""
+
+from collections.abc import Sequence
+
+from torch import nn
+
+from graphrec import checks
+from graphrec.models.graph.model import GraphModel
+
+
+class LayeredModel(GraphModel):
+    """A stack of one kind of layer. A subclass gives :meth:`conv` and its paper's readout.
+
+    Args:
+        layers: How many; by default, as many as in the model's paper.
+        multi_task: Whether each of the ``layers + 1`` levels has a loss of its own.
+        task_weights: ``"equal"``, ``"learned"``, or one number for each level.
+        dropout: On the table.
+    """
+
+    paper_layers: int
+
+    def __init__(
+        self,
+        dim: int = 64,
+        layers: int | None = None,
+        multi_task: bool = False,
+        task_weights: str | Sequence[float] = "equal",
+        dropout: float = 0.0,
+    ) -> None:
+        dim = checks.whole("dim", dim)
+        layers = self.paper_layers if layers is None else checks.whole("layers", layers)
+        convs = (self.conv(dim) for _ in range(layers))
+        super().__init__(convs, dim, multi_task, task_weights, dropout)
+        self.layers = layers
+
+    def conv(self, dim: int) -> nn.Module:
+        """One layer."""
+        raise NotImplementedError

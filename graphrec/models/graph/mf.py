@@ -1,0 +1,18 @@
+"""Matrix factorisation."""
+
+from torch import Tensor
+
+from graphrec.models.graph.model import GraphModel
+
+
+class MF(GraphModel):
+    r"""A table and no layers. With ``loss="bpr"``, `MF-BPR <https://arxiv.org/abs/1205.2618>`__.
+
+    .. math:: s_{ui} = x_u \cdot x_i
+    """
+
+    def __init__(self, dim: int = 256, dropout: float = 0.1) -> None:
+        super().__init__([], dim, dropout=dropout)
+
+    def readout(self, levels: list[Tensor]) -> Tensor:
+        return levels[0]

@@ -1,0 +1,179 @@
+"""A table of vectors and any stack of graph layers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphrec import checks, losses, ops
+from graphrec.data.feedback import Feedback, Sizes
+from graphrec.models.graph import objectives, recipes
+from graphrec.models.graph.views import View
+from graphrec.models.objective import Objective, Recipe
+from graphrec.models.spectral import singular_vectors
+from graphrec.models.vectors import VectorModel
+from graphrec.nn import Block, Conv, TaskWeights
+
+#: The length of a row of the table when it starts from singular vectors.
+START_LENGTH = 0.3
+
+
+class GraphModel(VectorModel):
+    r"""Level 0 is a trainable table, and each layer makes one more level from the one before.
+
+    The score is the dot product of the concatenated levels. With ``multi_task`` every level must
+    also rank well by itself (`Shao, Fu and Cheng <https://arxiv.org/abs/2401.10316>`__):
+
+    .. math:: L = \sum_k w_k L(x^k), \qquad s_{ui} = K \sum_k w_k\, x^k_u \cdot x^k_i
+
+    Args:
+        convs: Any PyG layers, called as ``conv(x, edge_index)`` on the undirected user–item graph.
+            ``fit`` trains copies, whose parameters it resets.
+        dim: The width of the table, which the first layer reads.
+        multi_task: Whether each level has a loss of its own.
+        task_weights: ``"equal"``, ``"learned"``, or one number for each level.
+        dropout: On the table.
+    """
+
+    default_loss: ClassVar[str] = "softmax"
+    #: The weight decay under a pairwise loss, times the number of edges.
+    l2: ClassVar[float] = 0.1
+    #: The layers' learning rate as a share of the table's, whose rows are updated far less often.
+    layer_lr: ClassVar[float] = 0.3
+
+    def __init__(
+        self,
+        convs: Iterable[nn.Module],
+        dim: int = 64,
+        multi_task: bool = False,
+        task_weights: str | Sequence[float] = "equal",
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        # `start` resets the layers, so making them need not move the caller's random state.
+        with torch.random.fork_rng(devices=[]):
+            self.convs = nn.ModuleList(convs)
+        self.dim, self.multi_task = checks.whole("dim", dim), bool(multi_task)
+        self.dropout = checks.within("dropout", dropout, 0, 1)
+        self.weighting = TaskWeights(len(self.convs) + 1 if multi_task else 1, task_weights)
+        self.task_weights = (
+            task_weights if isinstance(task_weights, str) else list(map(float, task_weights))
+        )
+        if not multi_task and self.task_weights != "equal":
+            raise ValueError("task_weights needs multi_task=True")
+
+    @property
+    def fused(self) -> bool:
+        """Whether every layer runs on graphrec's kernels."""
+        return all(isinstance(conv, Conv) for conv in self.convs)
+
+    def neighbourhoods(self, graph: Block) -> Block:
+        """What the layers read, given the user–item graph."""
+        return graph
+
+    def forward(self, view: View, sparse: bool = False) -> list[Tensor]:
+        """Every level of the nodes that ``view`` leads to; ``sparse`` is the table's gradient."""
+        x = (
+            self.table
+            if view.inputs is None
+            else F.embedding(view.inputs, self.table, sparse=sparse)
+        )
+        levels = [ops.dropout(x, self.dropout, self.training)]
+        for conv, block in zip(self.convs, view.blocks, strict=True):
+            if isinstance(conv, Conv):
+                levels.append(conv(levels[-1], block))
+            else:
+                levels.append(block.at_targets(conv(levels[-1], block.edge_index)))
+        if view.outputs is None:
+            return levels
+        places = [view.outputs]
+        for block in reversed(view.blocks):
+            places.insert(0, places[0] if block.targets is None else block.targets[places[0]])
+        return [x.index_select(0, rows) for x, rows in zip(levels, places, strict=True)]
+
+    def readout(self, levels: list[Tensor]) -> Tensor:
+        """The one vector a node that a single-task model scores with."""
+        return torch.cat(levels, dim=1)
+
+    def task_vectors(self, levels: list[Tensor]) -> list[Tensor]:
+        """The vectors that each have a loss."""
+        return levels if self.multi_task else [self.readout(levels)]
+
+    def build(self, sizes: Sizes) -> None:
+        super().build(sizes)
+        self.num_users = sizes.num_users
+        self.table = nn.Parameter(torch.zeros(sizes.num_users + sizes.num_items, self.dim))
+        # One pass over a single edge gives lazy layers their shapes, and finds widths that clash.
+        edge = Block.from_edges(torch.tensor([0, 1]), torch.tensor([1, 0]), 2)
+        try:
+            with torch.no_grad(), ops.plain():
+                self.cpu().eval()(View([edge] * len(self.convs), inputs=torch.tensor([0, 1])))
+        except RuntimeError as error:
+            raise ValueError(
+                f"the layers do not fit a table of dim={self.dim}, or one another: {error}"
+            ) from error
+
+    def start(self, data: Feedback, recipe: Recipe | None) -> None:
+        for module in reversed(list(self.modules())):
+            if hasattr(module, "reset_parameters"):
+                module.reset_parameters()
+        nn.init.xavier_uniform_(self.table)
+        if recipe is not None and not recipe.loss.pairwise:
+            # The softmax gets as far in a hundred steps from here as in several hundred from noise.
+            users, values, items = singular_vectors(data, self.dim, iterations=4)
+            spectrum = F.normalize(torch.cat([users, items]) * values)
+            self.table.data = 0.1 * START_LENGTH * F.normalize(self.table.data)
+            self.table.data[:, : len(values)] += START_LENGTH * spectrum
+
+    def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
+        theirs = {name: x for name, x in old.named_parameters() if name != "table"}
+        ours = {name: x for name, x in self.named_parameters() if name != "table"}
+        shapes = [{name: x.shape for name, x in weights.items()} for weights in (theirs, ours)]
+        if old.dim != self.dim or shapes[0] != shapes[1]:
+            raise ValueError(f"warm_start holds {old!r}, whose weights do not fit {self!r}")
+        self.load_state_dict(theirs, strict=False)
+        users = old.trained_as.to(users.device)[users].masked_fill(users < 0, -1)
+        first_item = len(old.table) - len(old.items)
+        rows = torch.cat([users, (items + first_item).masked_fill(items < 0, -1)])
+        known = rows >= 0
+        start, learned = self.table.data[known], old.table.data.to(rows.device)[rows[known]]
+        if known.any():
+            # New rows reach the old space by the linear map that best takes the known rows there.
+            gram = start.T @ start
+            gram.diagonal().add_(1e-2 * gram.diagonal().mean())
+            self.table.data = self.table.data @ torch.linalg.solve(gram, start.T @ learned)
+            self.table.data[known] = learned
+
+    def recipe(self, data: Feedback, loss: str | losses.Loss | None, large: bool | None) -> Recipe:
+        chosen = self.default_loss if loss is None else loss
+        resolved = losses.resolve(chosen, recipes.scaled_softmax(data))
+        return recipes.graph_recipe(data, resolved, large, self.l2)
+
+    def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
+        if recipe.loss.pairwise:
+            return [objectives.PairObjective(self, data, recipe)]
+        softmax = objectives.SampledObjective if recipe.large else objectives.CatalogueObjective
+        return [softmax(self, data, recipe)]
+
+    def memory(self, data: Feedback, recipe: Recipe | None) -> tuple[int, str]:
+        table = 4 * self.dim * (data.num_users + data.num_items)
+        edges, layers = 2 * len(data.seen.values), len(self.convs)
+        large = recipe is not None and recipe.large
+        # Tables: the weights, Adam's moments, the best copy, the start; then levels and gradients.
+        needed = table * (6 + 4 * layers if large else 9 + 6 * layers) + 100 * edges
+        if not self.fused:
+            needed += 4 * self.dim * edges * (2 if large else 1 + 2 * layers)
+        advice = "use a smaller dim or fewer layers, or shrink the log with k_core"
+        return needed, advice if large else f"pass large=True, {advice}"
+
+    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        if self.default_loss != "softmax":
+            decay = trial.suggest_float("weight_decay", 1e-9, 1e-4, log=True)
+            return {}, {
+                "lr": trial.suggest_float("lr", 1e-3, 3e-2, log=True),
+                "weight_decay": decay,
+            }
+        temperature = trial.suggest_float("temperature", 0.06, 0.4, log=True)
+        return {}, {"loss": losses.Softmax(temperature, trial.suggest_float("kappa", 0.9, 1.3))}

@@ -1,0 +1,26 @@
+"""Neural graph collaborative filtering."""
+
+import torch
+from torch import Tensor
+
+from graphrec import ops
+from graphrec.models.graph.layered import LayeredModel
+from graphrec.nn import NGCFConv
+
+
+class NGCF(LayeredModel):
+    r"""`NGCF <https://arxiv.org/abs/1905.08108>`__ as in its code, by default with 3 layers.
+
+    .. math:: z = x^0 \Vert \operatorname{unit}(x^1) \Vert \dots \Vert \operatorname{unit}(x^L)
+
+    The vectors that feed the next layer are not normalised. L2 is on all parameters, as in the
+    paper; the code penalises a batch's outputs. Training starts from scratch, as in the code.
+    """
+
+    paper_layers = 3
+
+    def conv(self, dim: int) -> NGCFConv:
+        return NGCFConv(dim, dim)
+
+    def readout(self, levels: list[Tensor]) -> Tensor:
+        return torch.cat([levels[0], *map(ops.unit, levels[1:])], dim=1)

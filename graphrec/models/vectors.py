@@ -1,0 +1,99 @@
+"""Serving from stored vectors, for known users and new ones."""
+
+import copy
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from graphrec import ops
+from graphrec.data.feedback import Query, Sizes
+from graphrec.data.ragged import Ragged
+from graphrec.losses import Loss, Softmax
+from graphrec.models.base import Model
+from graphrec.models.fold_in import fold_in
+
+
+class VectorModel(Model):
+    """Scores by the dot product of stored vectors, which are one or more tasks side by side.
+
+    A new user's vector is fitted to their history, task by task, against the frozen item vectors.
+    """
+
+    users: Tensor
+    items: Tensor
+    #: For each stored user, their number in the training data, or -1 if they were folded in.
+    trained_as: Tensor
+    #: For each task: its width, the length of a typical user vector, and the softmax that a new
+    #: user's vector of length 1 is fitted to (1 / τ and κ).
+    widths: Tensor
+    lengths: Tensor
+    sharpness: Tensor
+    kappa: Tensor
+
+    @classmethod
+    def of(cls, user_vectors: Tensor, item_vectors: Tensor) -> "VectorModel":
+        """A model that serves these vectors."""
+        model = VectorModel()
+        model.build(Sizes(len(user_vectors), len(item_vectors)))
+        model.store([user_vectors], [item_vectors])
+        return model.eval()
+
+    def build(self, sizes: Sizes) -> None:
+        for name in ("users", "items", "trained_as", "widths", "lengths", "sharpness", "kappa"):
+            self.register_buffer(name, torch.empty(0))
+
+    def store(self, users: list[Tensor], items: list[Tensor], loss: Loss | None = None) -> None:
+        """Keep each task's vectors, which were trained under ``loss``."""
+        self.users, self.items = torch.cat(users, dim=1), torch.cat(items, dim=1)
+        self.trained_as = torch.arange(len(self.users), device=self.users.device)
+        self.widths = self.trained_as.new_tensor([task.shape[1] for task in users])
+        self.lengths = torch.stack([task.norm(dim=1).median() for task in users])
+        # A pairwise loss makes scores log-odds, which is what a softmax at temperature 1 expects.
+        softmax = loss if isinstance(loss, Softmax) else Softmax(1.0, cosine=False)
+        lengths = torch.ones_like(self.lengths) if softmax.cosine else self.lengths
+        self.sharpness = lengths / softmax.temperature
+        self.kappa = self.lengths.new_tensor(softmax.kappa)
+
+    def enrol(self, query: Query) -> Self:
+        everyone = torch.arange(len(self.users), device=query.users.device)
+        if torch.equal(query.users, everyone):
+            return self
+        enrolled = copy.copy(self)
+        enrolled._buffers = dict(self._buffers)
+        enrolled.users = self.user_vectors(query)
+        enrolled.trained_as = self.trained_as[query.users].masked_fill(query.users < 0, -1)
+        return enrolled
+
+    def item_vectors(self) -> Tensor:
+        return self.items
+
+    def user_vectors(self, query: Query) -> Tensor:
+        if not len(query) or int(query.users.min()) >= 0:
+            return self.users.index_select(0, query.users)
+        vectors = self.users[query.users]
+        new = (query.users < 0).nonzero().squeeze(1)
+        vectors[new] = self._fold_in(query.histories.select(new).distinct())
+        return vectors
+
+    def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
+        """Split the actual score by each own item's share of the user and likeness to ``item``."""
+        own = query.histories.values.unique()
+        tasks = self.items[own].split(self.widths.tolist(), dim=1)
+        targets = self.items[item].split(self.widths.tolist())
+        likeness = torch.stack([ops.unit(x) @ y for x, y in zip(tasks, targets, strict=True)])
+        weights = self.lengths @ (self.shares(int(query.users[0]), own) * likeness)
+        unexplained = self.user_vectors(query)[0] @ self.items[item] - weights.sum()
+        return own, weights + unexplained / len(own)
+
+    def shares(self, user: int, own: Tensor) -> Tensor:
+        """``[tasks, own]``: how much each of the user's ``own`` items counts in each task."""
+        return self.lengths.new_ones(len(self.widths), len(own)) / len(own)
+
+    def _fold_in(self, seen: Ragged) -> Tensor:
+        tasks = self.items.split(self.widths.tolist(), dim=1)
+        folded = [
+            length * fold_in(seen, items, float(sharpness), float(self.kappa))
+            for items, length, sharpness in zip(tasks, self.lengths, self.sharpness, strict=True)
+        ]
+        return torch.cat(folded, dim=1)

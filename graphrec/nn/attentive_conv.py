@@ -1,0 +1,77 @@
+"""The layer of the attentive multi-task GCN."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.utils import softmax
+
+from graphrec import checks, ops
+from graphrec.nn.block import Block
+from graphrec.nn.conv import SLOPE, Conv, Dense
+
+
+class AttentiveConv(Conv):
+    r"""The attentive convolution of `Shao, Fu and Cheng <https://arxiv.org/abs/2401.10316>`__.
+
+    .. math::
+        x'_i = \sigma\Big(W \sum_{j \in N(i) \cup \{i\}} a_{ij} x_j\Big), \qquad
+        a_{ij} = \operatorname{softmax}_j
+            \sigma\big(W_2\, \sigma(W_1 (x_i \Vert x_j) + b_1) + b_2\big)
+
+    The paper leaves :math:`\sigma` open; here it is LeakyReLU with slope 0.2. The fused path splits
+    :math:`W_1 (x_i \Vert x_j)` into :math:`P_i + Q_j`, which are computed per node.
+
+    Args:
+        attention_channels: The width of the attention's hidden layer.
+        edge_dropout: The share of edges left out of each training pass. Self-loops always stay.
+    """
+
+    self_loops = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        attention_channels: int = 64,
+        edge_dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.edge_dropout = checks.within("edge_dropout", edge_dropout, 0, 1)
+        self.hidden = Dense(2 * in_channels, attention_channels)
+        self.logit = Dense(attention_channels, 1)
+        self.transform = Dense(in_channels, out_channels, bias=False)
+
+    def convolve(self, x: Tensor, block: Block) -> Tensor:
+        return F.leaky_relu(self.transform(self.gather(x, block, self.log_counts(block))), SLOPE)
+
+    def log_counts(self, block: Block) -> Tensor:
+        """The log of how many edges each one stands for: -inf for one that is dropped."""
+        graph = block.adjacency
+        if block.weight is None:
+            counts = torch.zeros(len(graph.col), device=graph.col.device)
+        else:
+            counts = block.weight.log()
+        if self.training and self.edge_dropout:
+            dropped = torch.rand_like(counts) < self.edge_dropout
+            counts = counts.masked_fill(dropped.index_fill(0, graph.ptr[1:] - 1, False), -torch.inf)
+        return counts
+
+    def message(self, x_i: Tensor, x_j: Tensor, weight: Tensor, block: Block) -> Tensor:
+        hidden = F.leaky_relu(self.hidden(torch.cat([x_i, x_j], dim=-1)), SLOPE)
+        logits = F.leaky_relu(self.logit(hidden), SLOPE) + weight.unsqueeze(-1)
+        return softmax(logits, block.adjacency.row, num_nodes=block.adjacency.num_rows) * x_j
+
+    def message_and_aggregate(
+        self, edge_index: Tensor, x: tuple[Tensor, Tensor], weight: Tensor, block: Block
+    ) -> Tensor:
+        return ops.weighted_sum(block.adjacency, self.attention(x[0], block, weight), x[0])
+
+    def attention(self, x: Tensor, block: Block, log_counts: Tensor) -> Tensor:
+        """:math:`a_{ij}` for each edge of ``block``, which has its self-loops."""
+        of_target, of_source = (half.contiguous() for half in self.hidden.weight.chunk(2, dim=1))
+        p = ops.linear(block.at_targets(x), of_target, self.hidden.bias)
+        q = ops.linear(x, of_source)
+        scores = ops.edge_score(block.adjacency, p, q, self.logit.weight[0], SLOPE)
+        logits = F.leaky_relu(scores + self.logit.bias, SLOPE)
+        return ops.row_softmax(block.adjacency, logits + log_counts)

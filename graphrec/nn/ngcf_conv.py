@@ -1,0 +1,35 @@
+"""The layer of NGCF."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphrec import checks, ops
+from graphrec.nn.block import Block
+from graphrec.nn.conv import SLOPE, Conv, Dense
+
+
+class NGCFConv(Conv):
+    r"""The convolution of `NGCF <https://arxiv.org/abs/1905.08108>`__, as its code computes it.
+
+    .. math::
+        s_i = \operatorname*{mean}_{j \in N(i) \cup \{i\}} x_j, \qquad
+        x'_i = \operatorname{dropout}\big(\phi(W_1 s_i + b_1) + \phi(W_2 (s_i \odot x_i) + b_2)\big)
+
+    :math:`\phi` is LeakyReLU with slope 0.2. The paper's formula differs: it normalises
+    symmetrically, has no biases, and has one activation around the sum.
+    """
+
+    self_loops = True
+
+    def __init__(self, in_channels: int, out_channels: int, dropout: float = 0.1) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.dropout = checks.within("dropout", dropout, 0, 1)
+        self.transform = Dense(in_channels, out_channels)
+        self.interact = Dense(in_channels, out_channels)
+
+    def convolve(self, x: Tensor, block: Block) -> Tensor:
+        mean = self.gather(x, block, block.mean_weights)
+        linear = F.leaky_relu_(self.transform(mean), SLOPE)
+        bilinear = F.leaky_relu_(self.interact(mean * block.at_targets(x)), SLOPE)
+        return ops.dropout(linear + bilinear, self.dropout, self.training)

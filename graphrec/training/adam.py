@@ -1,0 +1,63 @@
+"""Adam for dense gradients and for gradients of a few rows."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+
+class Adam:
+    """Torch's fused Adam. Given a sparse gradient, it reads and writes those rows alone.
+
+    Args:
+        groups: Dictionaries of ``params`` and their ``lr``.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], weight_decay: float) -> None:
+        trained = [(p, group["lr"]) for group in groups for p in group["params"] if p.requires_grad]
+        self.parameters: list[Tensor] = [parameter for parameter, _ in trained]
+        self.rates: list[float] = [rate for _, rate in trained]
+        self.weight_decay = weight_decay
+        self.means = [torch.zeros_like(p) for p in self.parameters]
+        self.squares = [torch.zeros_like(p) for p in self.parameters]
+        self.steps = [torch.zeros((), device=p.device) for p in self.parameters]
+
+    @torch.no_grad()
+    def step(self, gradients: list[Tensor], factor: float) -> None:
+        """Move the parameters, at ``factor`` times their learning rates."""
+        by_rate: dict[float, list[tuple[Tensor, ...]]] = {}
+        state = zip(self.parameters, self.means, self.squares, strict=True)
+        for wholes, gradient, steps, rate in zip(
+            state, gradients, self.steps, self.rates, strict=True
+        ):
+            if not gradient.is_sparse:
+                by_rate.setdefault(rate, []).append((*wholes, gradient.contiguous(), steps))
+                continue
+            gradient = gradient.coalesce()
+            rows = gradient.indices()[0]
+            parts = [whole.index_select(0, rows) for whole in wholes]
+            self._update([(*parts, gradient.values().contiguous(), steps)], rate * factor)
+            for whole, part in zip(wholes, parts, strict=True):
+                whole.index_copy_(0, rows, part)
+        for rate, members in by_rate.items():
+            self._update(members, rate * factor)
+
+    def _update(self, members: list[tuple[Tensor, ...]], lr: float) -> None:
+        parameters, means, squares, gradients, steps = map(list, zip(*members, strict=True))
+        adam(
+            parameters,
+            gradients,
+            means,
+            squares,
+            [],
+            steps,
+            fused=parameters[0].device.type in ("cpu", "cuda"),
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=lr,
+            weight_decay=self.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )

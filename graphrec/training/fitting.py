@@ -1,0 +1,170 @@
+"""``fit``: from a model and a log to a recommender."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from graphrec import checks, distributed
+from graphrec.data import Interactions
+from graphrec.data.feedback import Feedback
+from graphrec.data.interactions import require_rows, require_times
+from graphrec.losses import Loss
+from graphrec.models import Model
+from graphrec.models.objective import Recipe
+from graphrec.serving import Recommender
+from graphrec.training.job import Job
+from graphrec.training.validation import parse_metric
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "epochs": checks.whole,
+    "lr": checks.positive,
+    "batch_size": checks.whole,
+    "weight_decay": checks.within,
+    "sam": checks.within,
+    "patience": checks.whole,
+}
+
+
+def fit(
+    model: Model,
+    train: Interactions,
+    val: Interactions | None = None,
+    *,
+    loss: str | Loss | None = None,
+    epochs: int | None = None,
+    lr: float | None = None,
+    batch_size: int | None = None,
+    weight_decay: float | None = None,
+    sam: float | None = None,
+    patience: int | None = None,
+    large: bool | None = None,
+    refit: bool = False,
+    metric: str = "ndcg@20",
+    warm_start: Recommender | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+    on_epoch: Callable[[dict[str, Any]], None] | None = None,
+) -> Recommender:
+    """Fit a copy of ``model`` to ``train``.
+
+    Whatever is left out comes from the model's best known recipe, scaled to the log. Under
+    ``torchrun``, the workers share each batch and all return the same recommender.
+
+    Args:
+        val: Chooses the weights that are kept. Afterwards its rows count as history.
+        loss: ``"softmax"``, ``"bpr"``, ``"bce"``, ``"cross-entropy"``, or an object from
+            :mod:`graphrec.losses`.
+        epochs: Passes over the data. All are run, unless ``patience`` is given too.
+        batch_size: Over all workers: edges under a graph model's pairwise loss, otherwise users.
+        weight_decay: L2, as Adam's ``weight_decay``.
+        sam: The radius ρ of sharpness-aware minimisation. With ``SASRec`` this is SAMRec.
+        patience: Stop after this many epochs without a better score on ``val``.
+        large: Force or forbid large-log mode, which samples neighbours and the softmax.
+        refit: Choose the length on ``val``, then train again on ``train + val``.
+        metric: What is measured on ``val``.
+        warm_start: A recommender of the same model to start from. ``train`` may have grown.
+        time_limit: Seconds within which the schedule is run through, however few steps fit. The
+            result then depends on the machine's speed.
+        seed: The same seed gives the same model on one machine's CPU.
+        device: By default a GPU, if there is one.
+        checkpoint: A folder that holds the run's state. Repeat the call to resume exactly.
+        progress: Whether to show a progress bar; by default, only on a terminal.
+        on_epoch: Called with each row of ``history``. It may raise to end the run.
+    """
+    arguments = dict(locals())
+    started = time.monotonic()
+    val = _checked_logs(model, train, val)
+    parse_metric(metric)
+    seed = checks.whole("seed", seed, minimum=0)
+    limit = None if time_limit is None else checks.positive("time_limit", time_limit)
+    device = _device(device)
+    distributed.join(device)
+    if getattr(model, "fits_members", False):
+        from graphrec.training.blending import fit_blend
+
+        return fit_blend(**arguments | {"val": val, "device": device}, fit=fit)
+    _check_warm_start(model, warm_start)
+
+    data = Feedback.from_log(train).to(device)
+    recipe = _recipe(model, data, arguments)
+    folder = None if checkpoint is None else Path(checkpoint).expanduser()
+    job = Job(model, recipe, seed, device, metric, warm_start, folder, progress, on_epoch)
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        deadline = None if limit is None else started + limit / (2 if refit and val else 1)
+        fitted, history, length = job.run(train, data, val, deadline)
+        if refit and val is not None:
+            del fitted, data
+            train, val, deadline = train + val, None, None if limit is None else started + limit
+            data = Feedback.from_log(train).to(device)
+            fitted, again, _ = job.run(train, data, None, deadline, length)
+            history += again
+    return Recommender.from_logs(fitted, train, val, history=pd.DataFrame(history), recipe=recipe)
+
+
+def _checked_logs(
+    model: Model, train: Interactions, val: Interactions | None
+) -> Interactions | None:
+    """``val``, or ``None`` if it is empty, once the model and the logs are known to fit."""
+    if not isinstance(model, Model):
+        raise TypeError(f"fit takes a model such as graphrec.AttentiveGCN(), not {model!r}")
+    require_rows(train, "the training log")
+    if model.needs_time:
+        require_times(train, type(model).__name__)
+    if val is None or (isinstance(val, Interactions) and not len(val)):
+        return None
+    require_rows(val, "the validation log")
+    if val.timed != train.timed:
+        raise ValueError(
+            "one of train and val has times and the other has none: give both or neither"
+        )
+    return val
+
+
+def _check_warm_start(model: Model, warm_start: Recommender | None) -> None:
+    if warm_start is None:
+        return
+    if not isinstance(warm_start, Recommender):
+        raise TypeError(f"warm_start must be what fit or load returns, not {warm_start!r}")
+    if type(warm_start.model) is not type(model):
+        raise ValueError(
+            f"warm_start holds {warm_start.model!r}, which cannot start {model!r}: pass the same "
+            "kind of model, and load a model with layers of your own with load(path, model=...)"
+        )
+
+
+def _device(device: str | torch.device | None) -> torch.device:
+    if device is None:
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        chosen = torch.device(device)
+    except RuntimeError as error:
+        raise ValueError(f"unknown device {device!r}: use 'cpu' or 'cuda'") from error
+    if chosen.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError("torch finds no CUDA GPU here: leave device out, or pass device='cpu'")
+    if chosen.type == "cuda" and chosen.index is None:
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+    return chosen
+
+
+def _recipe(model: Model, data: Feedback, arguments: dict[str, Any]) -> Recipe | None:
+    """The model's recipe with the caller's choices in it. A closed-form model has none."""
+    chosen = {n: check(n, arguments[n]) for n, check in _CHECKS.items() if arguments[n] is not None}
+    recipe = model.recipe(data, arguments["loss"], arguments["large"])
+    if recipe is None:
+        return None
+    if "epochs" in chosen:
+        # A falling rate is validated as many times as planned, whatever the length.
+        scaled = round(recipe.check_every * chosen["epochs"] / recipe.epochs)
+        every = scaled if recipe.falling else min(scaled, recipe.check_every)
+        chosen = {"patience": None, "check_every": max(every, 1)} | chosen
+    return replace(recipe, **chosen)

@@ -1,0 +1,29 @@
+"""Torch's global random state, which initialisation and dropout draw from."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import numpy as np
+import torch
+
+
+def derived(*parts: int) -> int:
+    """One seed from several numbers."""
+    return int(np.random.SeedSequence(parts).generate_state(1, np.uint64)[0] >> 1)
+
+
+def rewinding(device: torch.device) -> AbstractContextManager[None]:
+    """A block after which the random state of the CPU and of ``device`` is as it was before."""
+    if device.type == "cpu":
+        return torch.random.fork_rng(devices=[])
+    return torch.random.fork_rng(devices=[device], device_type=device.type)
+
+
+@contextmanager
+def seeding(seed: int, device: torch.device) -> Iterator[None]:
+    """A block whose draws follow from ``seed``, and which leaves the caller's state alone."""
+    with rewinding(device):
+        torch.default_generator.manual_seed(seed)
+        if device.type != "cpu":
+            torch.get_device_module(device).manual_seed(seed)
+        yield

@@ -1,0 +1,160 @@
+"""What every model promises. A new model joins with one line in ``MODELS``."""
+
+import copy
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.nn import GATv2Conv, SAGEConv
+
+import graphrec as gr
+
+# name: (the model, the arguments of fit under which it learns the planted log)
+MODELS = {
+    "Popularity": (lambda: gr.Popularity(), {}),
+    "MF": (lambda: gr.MF(16), {"epochs": 30}),
+    "MF-bpr": (lambda: gr.MF(16), {"epochs": 10, "loss": "bpr"}),
+    "AttentiveGCN": (lambda: gr.AttentiveGCN(16, attention_dim=8), {"epochs": 30}),
+    "AttentiveGCN-bpr": (lambda: gr.AttentiveGCN(16, tasks=3), {"epochs": 6, "loss": "bpr"}),
+    "AttentiveGCN-large": (lambda: gr.AttentiveGCN(16), {"epochs": 30, "large": True}),
+    "HOPRec": (lambda: gr.HOPRec(16), {"epochs": 10}),
+    "NGCF": (lambda: gr.NGCF(16, layers=2), {"epochs": 30}),
+    "GCMC": (lambda: gr.GCMC(16), {"epochs": 30}),
+    "PinSage": (lambda: gr.PinSage(16, multi_task=True), {"epochs": 30}),
+    "LightGCN": (lambda: gr.LightGCN(16, multi_task=True, task_weights="learned"), {"epochs": 30}),
+    "XSimGCL": (lambda: gr.XSimGCL(16), {"epochs": 6}),
+    "stock": (lambda: gr.GraphModel([SAGEConv(16, 8), GATv2Conv(-1, 4)], dim=16), {"epochs": 30}),
+}
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+
+each_model = pytest.mark.parametrize("name", MODELS)
+
+
+def fitted(name, *logs, **changes):
+    make, arguments = MODELS[name]
+    return gr.fit(make(), *logs, **{"device": "cpu"} | arguments | changes)
+
+
+def briefly(name, *logs, **changes):
+    return fitted(name, *logs, **{"epochs": 2} | changes)
+
+
+def log_of(**histories):
+    rows = [(user, item) for user, items in histories.items() for item in items]
+    frame = pd.DataFrame(rows, columns=["user", "item"]).assign(time=range(len(rows)))
+    return gr.Interactions(frame, time="time")
+
+
+@pytest.fixture(scope="module")
+def trained(planted):
+    return cache(lambda name, device: fitted(name, *planted[:2], device=device))
+
+
+@pytest.fixture(params=DEVICES)
+def rec(request, name, trained):
+    return trained(name, request.param)
+
+
+@each_model
+def test_learns_planted_structure_better_than_popularity(name, rec, planted):
+    train, val, test = planted
+    counts = train.to_frame().groupby("item")["user"].nunique().sort_values(ascending=False)
+    seen = (train + val).to_frame().groupby("user")["item"].agg(set)
+    hits = [
+        item in [popular for popular in counts.index if popular not in seen[user]][:10]
+        for user, item in test.to_frame()[["user", "item"]].to_numpy()
+    ]
+    score = gr.evaluate(rec, test, k=10)["hr@10"]
+    if name == "Popularity":
+        assert score == pytest.approx(np.mean(hits), abs=0.02)
+    else:
+        assert score > 1.2 * np.mean(hits)
+
+
+@each_model
+def test_lists_are_ranked_and_hide_train_and_validation(name, rec, planted):
+    train, val, _ = planted
+    lists = rec.recommend(k=5)
+    assert list(lists.columns) == ["user", "item", "score", "rank"]
+    assert lists["rank"].tolist() == [1, 2, 3, 4, 5] * train.num_users
+    assert (np.diff(lists["score"].to_numpy().reshape(-1, 5)) <= 0).all()
+    assert lists.merge((train + val).to_frame(), on=["user", "item"]).empty
+
+
+@each_model
+def test_a_user_scores_the_same_alone_and_twice(name, rec):
+    everyone, alone = rec.recommend(k=5), rec.recommend([7], k=5)
+    pd.testing.assert_frame_equal(rec.recommend(k=5), everyone, check_exact=True)
+    together = everyone[everyone["user"] == 7]
+    np.testing.assert_allclose(alone["score"], together["score"], rtol=1e-3, atol=1e-4)
+
+
+@each_model
+def test_saved_model_gives_the_same_lists(name, rec, tmp_path):
+    rec.save(tmp_path / "model")
+    loaded = gr.load(tmp_path / "model", device=rec.model.device)
+    pd.testing.assert_frame_equal(loaded.recommend(k=5), rec.recommend(k=5))
+    visitor = {"visitor": [3, 5, 8]}
+    pd.testing.assert_frame_equal(loaded.recommend_for(visitor), rec.recommend_for(visitor))
+    on_cpu = gr.load(tmp_path / "model", device="cpu").recommend(k=5)
+    np.testing.assert_allclose(on_cpu["score"], rec.recommend(k=5)["score"], rtol=1e-2, atol=1e-3)
+
+
+@each_model
+def test_new_users_are_served_about_as_well_as_known_ones(name, rec, planted):
+    train, val, test = planted
+    histories = (train + val).to_frame().sort_values("time").groupby("user")["item"].agg(list)
+    lists = rec.recommend_for(histories.to_dict(), k=10)
+    assert gr.evaluate(lists, test, k=10)["hr@10"] > 0.75 * gr.evaluate(rec, test, k=10)["hr@10"]
+
+
+@each_model
+def test_update_serves_a_new_user_as_recommend_for_does(name, rec):
+    updated = rec.update(log_of(visitor=[3, 5, 8]))
+    expected = rec.recommend_for({"visitor": [3, 5, 8]})
+    np.testing.assert_allclose(updated.recommend("visitor")["score"], expected["score"], atol=1e-3)
+    with pytest.raises((KeyError, ValueError), match="visitor"):
+        rec.recommend("visitor")
+
+
+@each_model
+def test_similar_and_explain(name, rec, planted):
+    assert 3 not in rec.similar([3], k=5)["item"].tolist()
+    history = (planted[0] + planted[1]).to_frame().query("user == 7")["item"]
+    explanation = rec.explain(7, rec.recommend(7, k=1)["item"][0])
+    assert set(explanation["item"]) == set(history)
+    assert explanation["weight"].is_monotonic_decreasing
+
+
+@each_model
+def test_seed_decides_the_model_and_nothing_else_changes(name, tiny):
+    make, arguments = MODELS[name]
+    model = make()
+    before, state = repr(copy.deepcopy(model).state_dict()), torch.get_rng_state()
+    first = gr.fit(model, tiny[0], **arguments | {"epochs": 2, "seed": 3, "device": "cpu"})
+    assert torch.equal(torch.get_rng_state(), state)
+    assert repr(model.state_dict()) == before
+    torch.rand(1)
+    second = briefly(name, tiny[0], seed=3)
+    pd.testing.assert_frame_equal(first.recommend(), second.recommend(), check_exact=True)
+
+
+@each_model
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_user_who_has_had_everything(name, device):
+    rec = briefly(name, log_of(u="abc", v="a", w="ab"), device=device)
+    lists = rec.recommend().groupby("user")["item"].agg(set).to_dict()
+    assert lists == {"v": {"b", "c"}, "w": {"c"}}
+
+
+@each_model
+@pytest.mark.parametrize("device", DEVICES)
+def test_sam_refit_and_warm_start_on_a_grown_log(name, tiny, device):
+    train, val, _ = tiny
+    first = briefly(name, train, val, sam=0.05, refit=True, device=device)
+    grown = train + val + log_of(visitor=[3, 5, 999])
+    second = briefly(name, grown, warm_start=first, device=device)
+    assert 999 in second.recommend(0, k=100)["item"].tolist()
+    assert len(second.recommend("visitor", k=3)) == 3
