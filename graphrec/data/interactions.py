@@ -12,12 +12,15 @@ from graphrec import checks
 from graphrec.data import columns
 from graphrec.data.arrays import distinct, places, run_starts, stable_order
 from graphrec.data.attributes import Attributes
+from graphrec.data.summary import describe
 from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
     from torch_geometric.data import HeteroData, TemporalData
+
+INCOMPLETE = "no user or item"
 
 
 class Interactions:
@@ -50,7 +53,8 @@ class Interactions:
                 f"Interactions takes a DataFrame, not {type(frame).__name__}: "
                 "for a file, use graphrec.read"
             )
-        wanted = {"user": user, "item": item} | ({} if time is None else {"time": time})
+        timed = time is not None and time is not False
+        wanted = {"user": user, "item": item} | ({"time": time} if timed else {})
         found = {role: columns.find(list(frame), role, name) for role, name in wanted.items()}
         if found["user"] == found["item"]:
             raise ValueError("user= and item= are the same column: give each its own")
@@ -60,11 +64,10 @@ class Interactions:
         self.dropped: dict[str, int] = {}
 
         complete = (self.user_numbers >= 0) & (self.item_numbers >= 0)
-        times = None if time is None else frame.iloc[:, found["time"]]
+        times = frame.iloc[:, found["time"]] if timed else None
         if missing := len(frame) - int(complete.sum()):
-            message = f"dropped {missing:,} of {len(frame):,} rows, which have no user or no item"
-            warnings.warn(message, stacklevel=2)
-            self.dropped["no user or item"] = missing
+            warn_incomplete(missing, len(frame))
+            self.dropped[INCOMPLETE] = missing
             self._keep_ids(complete)
             times = None if times is None else times[complete]
         self._times = None if times is None else Times.of(times)
@@ -87,6 +90,10 @@ class Interactions:
             f"Interactions({len(self):,} rows, {self.num_users:,} users, "
             f"{self.num_items:,} items, {'timed' if self.timed else 'untimed'})"
         )
+
+    def summary(self) -> str:
+        """The log's size, density, repeats, time span and dropped rows, for printing."""
+        return describe(self)
 
     @property
     def num_users(self) -> int:
@@ -184,7 +191,10 @@ class Interactions:
             touched, losses = np.unique(neighbours[edges], return_counts=True)
             left[touched] -= losses
             leaving = touched[kept[touched] & (left[touched] < k)]
-        return self.take(kept[self.user_numbers] & kept[self.num_users :][self.item_numbers])
+        core = self.take(kept[self.user_numbers] & kept[self.num_users :][self.item_numbers])
+        lost = {f"outside the {k}-core": len(self) - len(core)} if len(core) < len(self) else {}
+        core.dropped = self.dropped | lost
+        return core
 
     def with_attributes(self, frame: pd.DataFrame, item: str | int | None = None) -> "Interactions":
         """This log with attributes of its items, which are a third node type in its graph.
@@ -249,6 +259,12 @@ class Interactions:
         from graphrec.data import graphs
 
         return graphs.to_temporal(self)
+
+
+def warn_incomplete(missing: int, total: int) -> None:
+    """Tell the caller's caller about rows that were dropped."""
+    message = f"dropped {missing:,} of {total:,} rows, which have no user or no item"
+    warnings.warn(message, stacklevel=3)
 
 
 def require_rows(log: Any, name: str = "the log") -> None:

@@ -5,6 +5,9 @@ from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+
+from graphrec.data import dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +20,12 @@ class Times:
     @classmethod
     def of(cls, column: pd.Series) -> "Times":
         """A copy of ``column``, which holds numbers, dates or text that spells them."""
+        if missing := int(column.isna().sum()):
+            raise dates.missing_times(missing)
+        if not len(column) and column.dtype.kind not in "iufM":
+            return cls(np.empty(0, dtype=np.int64))
         if column.dtype.kind not in "iufM":
-            column = pd.to_datetime(column, format="ISO8601")
+            column = dates.parse(pa.array(column.astype(str), pa.string()))
         if column.dtype.kind == "M":
             zone = column.dt.tz
             return cls(np.array(column if zone is None else column.dt.tz_convert(None)), zone)
@@ -41,6 +48,8 @@ class Times:
                 f"one log's times are {self.kind} and the other's are {other.kind}: "
                 "convert one with pandas.to_datetime"
             )
+        if self.kind == "numbers":
+            dates.require_one_unit(self.values.max(), other.values.max())
         return Times(np.concatenate([self.values, other.values]), self.zone)
 
     def to_series(self) -> pd.Series:

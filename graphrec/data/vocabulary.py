@@ -32,7 +32,7 @@ class Vocabulary:
         """The vocabulary of ``column``, and each entry's number: -1 if missing or blank."""
         if not hasattr(column, "dtype"):
             column = pd.Series(list(column), dtype=object)
-        if len(column) and column.dtype == np.int64:
+        if len(column) and column.dtype in (np.int32, np.int64):
             values = np.asarray(column)
             low, high = int(values.min()), int(values.max())
             if high - low < 4 * len(values):  # a table this small is faster than hashing

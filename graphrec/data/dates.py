@@ -1,0 +1,125 @@
+"""Times that are spelled as text, in one format for a whole column."""
+
+from contextlib import suppress
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_NUMBER = r"^-?\d+(\.\d+)?([eE]\+?\d+)?$"
+_YEAR_LAST = (
+    r"^(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)\b,?(?P<clock>.*)$"
+)
+# A date that starts with its year or names its month can be read in only one way.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_PLAIN = rf"(?i)^\d{{4}}([-/.]\d\d?[-/.]\d|\d{{4}}T)|\d.*{_MONTH}.*\d\d|{_MONTH}\D*\d+\D.*\d\d"
+_ZONE = r"(?i)(:\d\d|T\d{4}).*(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)$"
+_ADVICE = "give the column one format, or leave times out with time=False"
+
+Text = pa.Array | pa.ChunkedArray
+
+
+def epoch_unit(time: float) -> str | None:
+    """The unit in which ``time`` is a Unix time between 1973 and 2096, if there is one."""
+    scales = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+    return next((unit for unit, scale in scales.items() if 1e8 <= time / scale < 4e9), None)
+
+
+def require_one_unit(one: float, other: float) -> None:
+    """Raise if one Unix time is in seconds and the other in milliseconds, or the like."""
+    if len({epoch_unit(one), epoch_unit(other)} - {None}) > 1:
+        raise ValueError(
+            f"the Unix times {one} and {other} are in different units: convert them to one"
+        )
+
+
+def parse(text: Text, dayfirst: bool | None = None) -> pd.Series:
+    """The numbers or dates in ``text``. Dates that have zones are given in UTC."""
+    if text.null_count:
+        raise missing_times(text.null_count)
+    if _matches(text[:1], r"^\d{4}-\d\d-\d\d").true_count:
+        # Arrow reads strict ISO 8601 many times faster than pandas.
+        with suppress(pa.ArrowInvalid):
+            zone = "UTC" if _matches(text[:1], _ZONE).true_count else None
+            return text.cast(pa.timestamp("us", zone)).to_pandas()
+    codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(text))
+    return (
+        _parse(pc.utf8_trim_whitespace(pa.array(distinct)), dayfirst)
+        .take(codes)
+        .reset_index(drop=True)
+    )
+
+
+def missing_times(count: int) -> ValueError:
+    """The error for rows that cannot be put in order."""
+    return ValueError(
+        f"the time is missing in {count:,} of the rows: fill them in or drop them, "
+        "or leave times out with time=False"
+    )
+
+
+def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
+    kinds = [p for p in (_NUMBER, _YEAR_LAST, _PLAIN) if _matches(text[:1], p).true_count]
+    if not kinds:
+        raise ValueError(f"the time {text[0].as_py()!r} is not a number or a date: {_ADVICE}")
+    _require_alike(text, kinds[0], "are in different formats")
+    if kinds[0] == _NUMBER:
+        if rounded := text.filter(_matches(text, r"^\d\.\d{1,5}E\+\d\d$")):
+            raise ValueError(f"a spreadsheet has rounded the time {rounded[0]}: export it in full")
+        whole = pc.replace_substring_regex(text, r"\.0+$", "")
+        return (
+            pd.to_numeric(whole.to_pandas())
+            if _all(whole, r"^-?\d+$")
+            else text.cast(pa.float64()).to_pandas()
+        )
+    _require_alike(text, _ZONE, "do not both have a zone")
+    zoned = bool(_matches(text[:1], _ZONE).true_count)
+    try:
+        if kinds[0] == _PLAIN:
+            return pd.to_datetime(text.to_pandas(), format="mixed", utc=zoned)
+        return _year_last(text, dayfirst, zoned)
+    except OverflowError as error:
+        raise ValueError(f"a time is out of range ({error}): {_ADVICE}") from error
+
+
+def _year_last(text: Text, dayfirst: bool | None, zoned: bool) -> pd.Series:
+    parts = pa.table(pc.extract_regex(text, _YEAR_LAST)).to_pandas()
+    first, second, year = (parts[name].astype(int) for name in ("first", "second", "year"))
+    if dayfirst is None:
+        dayfirst = bool((first > 12).any())
+        if not dayfirst and (second <= 12).all() and (first != second).any():
+            raise ValueError(
+                f"the date {text[int((first != second).argmax())].as_py()!r} could have its day "
+                "or its month first, and no other date settles it: set dayfirst=True or "
+                "dayfirst=False in read"
+            )
+    day, month = (first, second) if dayfirst else (second, first)
+    year = year.where(year >= 100, 1969 + (year - 69) % 100)  # as strptime reads two digits
+    days = pd.to_datetime({"year": year, "month": month, "day": day}, errors="coerce")
+    if (wrong := days.isna() | (month > 12)).any():
+        raise ValueError(
+            f"{text[int(wrong.argmax())].as_py()!r} is not a date with its "
+            f"{'day' if dayfirst else 'month'} first: check dayfirst=, or {_ADVICE}"
+        )
+    # There are far fewer times of day than times, and AM and PM are slow to parse.
+    codes, clocks = pd.factorize(parts["clock"])
+    clocks = pd.to_datetime("1970-01-01 " + clocks, format="mixed", utc=True)
+    times = days + (clocks - pd.Timestamp(0, tz="UTC").as_unit("us"))[codes]
+    return times.dt.tz_localize("UTC") if zoned else times
+
+
+def _matches(text: Text, pattern: str) -> pa.BooleanArray:
+    found = pc.match_substring_regex(text, pattern)
+    return found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
+
+
+def _all(text: Text, pattern: str) -> bool:
+    return not _matches(text, pattern).false_count
+
+
+def _require_alike(text: Text, pattern: str, complaint: str) -> None:
+    """Raise if some of ``text`` matches ``pattern`` and some does not."""
+    found = _matches(text, pattern)
+    if others := text.filter(pc.not_equal(found, found[0])):
+        one, other = text[0].as_py(), others[0].as_py()
+        raise ValueError(f"the times {one!r} and {other!r} {complaint}: {_ADVICE}")

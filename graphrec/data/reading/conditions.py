@@ -1,0 +1,61 @@
+"""Conditions that choose the rows to keep, such as ``rating >= 4``."""
+
+import re
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphrec.data.reading.cells import to_floats
+
+_ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
+_GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in) (.+)")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A column, an operator and its values. It is parsed, and never run as code."""
+
+    text: str
+    column: str | int
+    operator: str
+    values: list[str]
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        """Read ``column operator value``, or ``column in value, value``."""
+        match = _GRAMMAR.fullmatch(text.strip()) if isinstance(text, str) else None
+        if match is None:
+            raise ValueError(
+                f"cannot read the condition {text!r}: where= takes text such as 'rating >= 4' or "
+                "'event in purchase, cart'"
+            )
+        column, operator, value = (part.strip() for part in match.groups() if part is not None)
+        values = value.strip("[]()").split(",") if operator.endswith("in") else [value]
+        values = [value.strip().strip("'\"") for value in values]
+        return cls(text, int(column) if column.isdecimal() else column, operator, values)
+
+    def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """A mask of the ``cells`` that meet the condition. A blank one is no number or value."""
+        if pa.types.is_dictionary(cells.type) or pa.types.is_large_string(cells.type):
+            cells = cells.cast(pa.string())
+        try:
+            if self.operator in _ORDERS:
+                threshold = to_floats(pa.chunked_array([self.values]))[0]
+                return _ORDERS[self.operator](to_floats(cells), threshold).fill_null(False)
+            equal = self._equal(cells.cast(pa.string()))
+        except pa.ArrowException as error:
+            raise ValueError(f"the condition {self.text!r} needs numbers: {error}") from error
+        return pc.invert(equal) if self.operator in ("!=", "not in") else equal
+
+    def _equal(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Case does not count, nor do zeros after a decimal point."""
+        seen = text.unique().drop_null()
+        wanted = _bare(pd.Series(self.values, dtype=str))
+        return pc.is_in(text, seen.filter(_bare(seen.to_pandas()).isin(wanted).to_numpy()))
+
+
+def _bare(values: pd.Series) -> pd.Series:
+    values = values.str.casefold().str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    return values.str.replace(r"^(-?\d+)[.,](\d*[1-9])0*$", r"\1.\2", regex=True)

@@ -1,0 +1,160 @@
+"""Text with one row a line: CSV in any dialect, and ``user item item ...`` lists."""
+
+import csv
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from graphrec.data.reading import cells, files
+from graphrec.data.reading.request import Request, Row, usual_width
+from graphrec.data.reading.table import TOP_ROWS, Gatherer, Table
+
+# Parsers take delimiters of one byte, so this control character stands in for longer ones.
+_STAND_IN = "\x1f"
+_TOP_BYTES, _SNIFF_CHARACTERS, _BLOCK_BYTES = 2**17, 2**13, 2**22
+
+
+def read_csv(path: Path, request: Request, lists_too: bool = True) -> Table:
+    """A table; or lists, if ``lists_too`` and the lines have different numbers of words."""
+    data = files.utf8(path, request.encoding)
+    delimiter = request.delimiter or _sniff(data, path.suffix.lower())
+    quoted = delimiter != "::" and path.suffix.lower() != ".inter"
+    if delimiter == " " and b"  " in data:
+        data = re.sub(rb"(?m)^ +| +(?= )", b"", data)  # columns lined up with spaces
+    if len(delimiter.encode()) > 1:
+        data, delimiter = data.replace(delimiter.encode(), _STAND_IN.encode()), _STAND_IN
+    dialect = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
+
+    top, offsets = _top_rows(data, dialect)
+    unnamed = request.user is None and not any(map(request.is_header, top))
+    ragged = len({sum(map(bool, row)) for row in top} - {0}) > 1
+    if lists_too and delimiter == " " and unnamed and ragged:
+        return _lists(data, request)
+    gatherer, start = Gatherer.below(top, request)
+    width = max(usual_width(top[start:]), max(gatherer.places.values()) + 1)
+    return _table(data, offsets[start], width, dialect, gatherer)
+
+
+def read_lists(path: Path, request: Request) -> Table:
+    """Lines of a user and their items, parted by spaces."""
+    return _lists(files.utf8(path, request.encoding), request)
+
+
+def _lists(data: bytes, request: Request) -> Table:
+    lines = pa.array(data.splitlines(), pa.string())
+    lines = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
+    items = pc.list_slice(lines, 1)
+    users = pc.list_element(lines, 0).take(pc.list_parent_indices(items))
+    gatherer = Gatherer(request.locate(["user", "item"]))
+    gatherer.add([users, items.flatten()])
+    return gatherer.finish()
+
+
+def _top_lines(data: bytes) -> list[str]:
+    lines = data[:_TOP_BYTES].splitlines(keepends=True)
+    whole = lines if len(data) <= _TOP_BYTES else lines[:-1] or lines
+    return [line.decode(errors="ignore") for line in whole]
+
+
+def _sniff(data: bytes, suffix: str) -> str:
+    import clevercsv
+
+    sample = "".join(_top_lines(data)[:TOP_ROWS])[:_SNIFF_CHARACTERS].replace("::", _STAND_IN)
+    candidates = [",", ";", "\t", "|", _STAND_IN] + ([] if suffix in (".csv", ".tsv") else [" "])
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
+    if dialect is None or not dialect.delimiter:
+        raise ValueError("no delimiter parts its lines into columns: set delimiter=")
+    return dialect.delimiter.replace(_STAND_IN, "::")
+
+
+def _top_rows(data: bytes, dialect: dict[str, Any]) -> tuple[list[Row], list[int]]:
+    """The first rows, and the byte at which each of them, and the next one, starts."""
+    lines = _top_lines(data)
+    ends = np.cumsum([len(line.encode()) for line in lines])
+    reader = csv.reader(lines, **dialect)
+    rows: list[Row] = []
+    offsets = [0]
+    for row in islice(reader, TOP_ROWS):
+        rows.append(row)
+        offsets.append(int(ends[reader.line_num - 1]))
+    return rows, offsets
+
+
+def _table(data: bytes, offset: int, width: int, dialect: dict[str, Any], into: Gatherer) -> Table:
+    """Parse the rows from the byte ``offset`` on. Most of them have ``width`` cells."""
+    if not re.compile(rb"\S").search(data, offset):
+        return into.finish()
+    uneven: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    names = [str(place) for place in range(width)]
+    quoted = dialect["quoting"] != csv.QUOTE_NONE and b'"' in data
+    batches = pyarrow.csv.open_csv(
+        pa.BufferReader(pa.py_buffer(data).slice(offset)),
+        # Rows are numbered only if one thread reads them.
+        pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect["delimiter"],
+            quote_char='"' if quoted else False,
+            newlines_in_values=quoted,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+        ),
+    )
+    limit, count = len(into.header or names), 0
+    for batch in batches:
+        for extra in batch.columns[limit:]:
+            if cell := cells.first_match(extra, r"\S"):
+                raise _too_many_cells(cell, limit)
+        if quoted:
+            _check_quotes(batch.columns, dialect["delimiter"], width)
+        into.add(batch.columns)
+        count += len(batch)
+    if not uneven:
+        return into.finish()
+
+    into.add_rows(_parse_uneven(text, limit, dialect) for text in uneven.values())
+    places = np.array(list(uneven)) - np.arange(len(uneven))
+    return into.finish(np.insert(np.arange(count), places, count + np.arange(len(uneven))))
+
+
+def _parse_uneven(text: str, limit: int, dialect: dict[str, Any]) -> Row:
+    """A row may leave out its last cells, or end in empty ones."""
+    try:
+        row = next(csv.reader([text], strict=True, skipinitialspace=True, **dialect))
+    except csv.Error:
+        raise _unclosed_quote(text) from None
+    if any(map(str.strip, row[limit:])):
+        raise _too_many_cells(text, limit)
+    return row[:limit]
+
+
+def _check_quotes(columns: list[pa.Array], delimiter: str, width: int) -> None:
+    """Raise if a cell has swallowed the lines after it, as it does when its quote stays open."""
+    byte = rf"\x{ord(delimiter):02x}"
+    row = rf"[\r\n]([^{byte}\r\n]*{byte}){{{min(width - 1, 1000)}}}[^{byte}\r\n]*"
+    for column in columns:
+        if cell := cells.first_match(column, rf"({row}[\r\n]+$)|({row}\r?){{3}}"):
+            raise _unclosed_quote(cell)
+
+
+def _unclosed_quote(text: str) -> ValueError:
+    return ValueError(f'a quote (") is not closed at {text[:60]!r}: close it, or remove it')
+
+
+def _too_many_cells(text: str, limit: int) -> ValueError:
+    return ValueError(
+        f"a row has more than {limit} cells, at {text[:80]!r}: "
+        "put quotes around a value that contains the delimiter"
+    )

@@ -1,0 +1,45 @@
+"""A log described in a few lines."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from graphrec.data.arrays import distinct
+from graphrec.data.dates import epoch_unit
+
+if TYPE_CHECKING:
+    from graphrec.data.interactions import Interactions
+
+
+def describe(log: "Interactions") -> str:
+    """See :meth:`Interactions.summary`."""
+    lines = {"rows": f"{len(log):,}"}
+    if len(log):
+        pairs = distinct(log.pair_keys())
+        users, items = np.divmod(pairs, log.num_items)
+        lines |= {
+            "users": f"{log.num_users:,} ({_degrees(users, 'items')})",
+            "items": f"{log.num_items:,} ({_degrees(items, 'users')})",
+            "density": f"{100 * len(pairs) / (log.num_users * log.num_items):.3g}%",
+            "repeats": f"{len(log) - len(pairs):,}",
+            "time span": "no times" if log.times is None else _span(log.times),
+        }
+    reasons = [f"{count:,} ({reason})" for reason, count in log.dropped.items()]
+    lines["dropped"] = ", ".join(reasons) or "0"
+    return "\n".join(f"{name:<10} {value}" for name, value in lines.items())
+
+
+def _degrees(ends: np.ndarray, partners: str) -> str:
+    counts = np.bincount(ends)
+    return f"{partners} each: {counts.min():,} to {counts.max():,}, median {np.median(counts):,g}"
+
+
+def _span(times: np.ndarray) -> str:
+    first, last = times.min(), times.max()
+    if times.dtype.kind == "M":
+        return f"{pd.Timestamp(first)} to {pd.Timestamp(last)}"
+    if (unit := epoch_unit(first)) is None or unit != epoch_unit(last):
+        return f"{first} to {last}"
+    start, end = pd.to_datetime([first, last], unit=unit)
+    return f"{start:%Y-%m-%d} to {end:%Y-%m-%d} (Unix {unit})"
