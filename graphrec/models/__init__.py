@@ -1,7 +1,8 @@
 """Models: graph, sequential, closed-form, and blends of them."""
 
 from graphrec.models.base import Model
-from graphrec.models.closed_form import Popularity
+from graphrec.models.blend import Blend
+from graphrec.models.closed_form import EASE, GFCF, ChebyCF, Popularity, TransitionGraph
 from graphrec.models.graph.attentive import AttentiveGCN
 from graphrec.models.graph.gcmc import GCMC
 from graphrec.models.graph.hoprec import HOPRec
@@ -15,10 +16,14 @@ from graphrec.models.graph.xsimgcl import XSimGCL
 from graphrec.models.vectors import VectorModel
 
 __all__ = [
+    "EASE",
     "GCMC",
+    "GFCF",
     "MF",
     "NGCF",
     "AttentiveGCN",
+    "Blend",
+    "ChebyCF",
     "GraphModel",
     "HOPRec",
     "LayeredModel",
@@ -26,6 +31,7 @@ __all__ = [
     "Model",
     "PinSage",
     "Popularity",
+    "TransitionGraph",
     "VectorModel",
     "XSimGCL",
 ]

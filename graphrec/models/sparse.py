@@ -1,10 +1,11 @@
 """Sparse matrices whose products run on the graph kernels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphrec import ops
 from graphrec.data.ragged import Ragged
@@ -49,6 +50,18 @@ class Sparse:
     def __matmul__(self, dense: Tensor) -> Tensor:
         return ops.weighted_sum(self.graph, self.weight, dense.contiguous())
 
+    def times_sparse(self, other: "Sparse") -> Tensor:
+        """``self @ other``, dense, at a cost that follows the entries that meet."""
+        met, edges = other.graph.select(self.graph.col)
+        product = self.weight.new_zeros(self.shape[0], other.shape[1])
+        places = self.graph.row[met.row] * other.shape[1] + met.col
+        product.view(-1).index_add_(0, places, self.weight[met.row] * other.weight[edges])
+        return product
+
+    def add_to(self, dense: Tensor) -> Tensor:
+        """``dense + self``, in place."""
+        return dense.index_put_((self.graph.row, self.graph.col), self.weight, accumulate=True)
+
     def scaled(self, rows: Tensor, columns: Tensor) -> "Sparse":
         """``diag(rows) @ self @ diag(columns)``."""
         graph = self.graph
@@ -69,6 +82,14 @@ class Sparse:
         dense.view(-1).index_add_(0, places, self.weight[edges])
         return dense
 
+    def through(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """``function(self.T).T``, for a ``function`` that maps each column to one of its size."""
+        result = self.weight.new_empty(self.shape)
+        for start in range(0, self.shape[0], self.block):
+            stop = start + self.block
+            result[start:stop] = function(self.columns(start, stop)).T
+        return result
+
     def gram(self) -> Tensor:
         """``self @ self.T``, dense."""
         size = self.shape[0]
@@ -76,3 +97,31 @@ class Sparse:
         for start in range(0, size, self.block):
             gram[:, start : start + self.block] = self @ self.columns(start, start + self.block)
         return gram
+
+
+class StoredSparse(nn.Module):
+    """A sparse matrix in buffers, so that it is saved and moved with its model."""
+
+    ptr: Tensor
+    col: Tensor
+    weight: Tensor
+
+    def __init__(self, num_columns: int) -> None:
+        super().__init__()
+        self.num_columns = num_columns
+        self.register_buffer("ptr", torch.zeros(1, dtype=torch.long))
+        self.register_buffer("col", torch.empty(0, dtype=torch.long))
+        self.register_buffer("weight", torch.empty(0))
+        self._matrix: Sparse | None = None
+
+    def store(self, matrix: Sparse) -> None:
+        """Keep a copy of ``matrix``: a saved model's tensors may not share memory."""
+        self.ptr, self.col = matrix.graph.ptr.clone(), matrix.graph.col.clone()
+        self.weight = matrix.weight.clone()
+
+    @property
+    def matrix(self) -> Sparse:
+        """The same object until the buffers are replaced, so that its transpose is kept."""
+        if self._matrix is None or self._matrix.weight is not self.weight:
+            self._matrix = Sparse(ops.Adjacency(self.ptr, self.col, self.num_columns), self.weight)
+        return self._matrix

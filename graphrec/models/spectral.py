@@ -6,6 +6,7 @@ polynomial that stays small on the unwanted part takes far fewer products.
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -41,6 +42,24 @@ def singular_vectors(
     return users, values, items
 
 
+def chebyshev(
+    left: Sparse, right: Sparse, x: Tensor, coefficients: Sequence[float], bound: float = 1.0
+) -> Tensor:
+    r"""Filter the columns of ``x`` by a polynomial of the matrix ``G = left @ right``.
+
+    .. math:: \sum_k c_k T_k(2 G / \text{bound} - I) \, x
+    """
+    left = Sparse(left.graph, left.weight * (4 / bound))
+    before = now = x.contiguous()
+    total = now * coefficients[0]
+    for degree, coefficient in enumerate(coefficients[1:], 1):
+        doubled = (left @ (right @ now)).sub_(now, alpha=2)
+        before, now = now, doubled.div_(2) if degree == 1 else doubled.sub_(before)
+        if coefficient:
+            total.add_(now, alpha=coefficient)
+    return total
+
+
 def _decompose(
     wide: Sparse, tall: Sparse, rank: int, iterations: int
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -69,19 +88,11 @@ def _iterate(wide: Sparse, tall: Sparse, basis: Tensor, iterations: int) -> Tens
         bound = min(max(bound, 1e-4), 0.99)
         safe = int(math.acosh(MAX_GROWTH) / math.acosh(2 / bound - 1))
         degree = min(iterations, safe, MAX_DEGREE)
-        parts = [_filter(wide, tall, part, bound, degree) for part in basis.split(wide.block, 1)]
-        basis = _orthonormal(torch.cat(parts, 1))
+        for part in basis.split(wide.block, 1):
+            part.copy_(chebyshev(wide, tall, part, [0.0] * degree + [1.0], bound))
+        basis = _orthonormal(basis)
         iterations -= degree
     return _orthonormal(basis)  # One pass leaves an error that grows with the condition number.
-
-
-def _filter(wide: Sparse, tall: Sparse, x: Tensor, bound: float, degree: int) -> Tensor:
-    """``T(2 G / bound - 1) x`` for ``G = wide @ tall`` and the Chebyshev polynomial ``T``."""
-    before = x.contiguous()
-    now = (wide @ (tall @ before)).mul_(2 / bound).sub_(before)
-    for _ in range(degree - 1):
-        before, now = now, (wide @ (tall @ now)).mul_(4 / bound).sub_(now, alpha=2).sub_(before)
-    return now
 
 
 def _orthonormal(x: Tensor) -> Tensor:

@@ -1,5 +1,8 @@
 """Models that are solved rather than trained."""
 
+from graphrec.models.closed_form.ease import EASE
+from graphrec.models.closed_form.filters import GFCF, ChebyCF
 from graphrec.models.closed_form.popularity import Popularity
+from graphrec.models.closed_form.transition import TransitionGraph
 
-__all__ = ["Popularity"]
+__all__ = ["EASE", "GFCF", "ChebyCF", "Popularity", "TransitionGraph"]

@@ -1,0 +1,165 @@
+"""Next items from the graph of what followed what."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from graphrec import checks
+from graphrec.data.feedback import Feedback, Query, Sizes
+from graphrec.data.ragged import Ragged
+from graphrec.models.closed_form.linear import LinearModel, one_of, typical_degree
+from graphrec.models.closed_form.ridge import IterativeRidge, inverse_bytes, ridge_inverse
+from graphrec.models.objective import Recipe
+from graphrec.models.sparse import Sparse, StoredSparse
+
+#: The largest catalogue for which ``solver="auto"`` is dense: 256 MiB.
+DENSE_ITEMS = 8192
+#: The longest log for which it is iterative, where each person costs passes over the log.
+ITERATIVE_ROWS = 1_000_000
+#: Successors that each item keeps under the sparse solver.
+NEIGHBOURS = 256
+#: Items of a history whose weight has fallen below this are left out.
+NEGLIGIBLE = 1e-6
+
+
+class TransitionGraph(LinearModel):
+    r"""A ridge regression from the latest items to the next one.
+
+    .. math::
+        T_{ab} = \sum \gamma^{\text{gap} - 1}, \quad
+        W = (R^\top R + \lambda I)^{-1} (T + \mu T^\top), \quad
+        s = \sum_{a \in \text{history}} \rho^{\text{age}(a)} W_a
+
+    The first sum is over each time that a user had :math:`a` and then, ``gap`` places later,
+    :math:`b`. The latest item has age 0.
+
+    Args:
+        l2: :math:`\lambda`. By default, :math:`30 \cdot \text{pairs} / \sqrt{\text{users} \cdot
+            \text{items}}`.
+        window: The largest gap.
+        decay: :math:`\gamma`.
+        backward: :math:`\mu`.
+        recency: :math:`\rho`.
+        solver: ``"dense"`` stores :math:`W`, in :math:`4 \cdot \text{items}^2` bytes.
+            ``"iterative"`` gives the same scores without it, but solves for each person.
+            ``"sparse"`` keeps the diagonal of :math:`R^\top R` and each item's 256 strongest
+            successors, which is fastest and a little less accurate. ``"auto"`` is dense up to
+            8,192 items, then iterative up to a million rows, then sparse.
+    """
+
+    needs_time = True
+    scoring_settings = frozenset({"recency"})
+
+    dense: Tensor
+
+    def __init__(
+        self,
+        l2: float | None = None,
+        window: int = 14,
+        decay: float = 0.85,
+        backward: float = 0.5,
+        recency: float = 0.6,
+        solver: str = "auto",
+    ) -> None:
+        super().__init__()
+        self.l2 = None if l2 is None else checks.positive("l2", l2)
+        self.window = checks.whole("window", window)
+        self.decay = checks.within("decay", decay, 0, 1)
+        self.backward = checks.within("backward", backward)
+        self.recency = checks.within("recency", checks.positive("recency", recency), 0, 1)
+        self.solver = one_of("solver", solver, "auto", "dense", "iterative", "sparse")
+
+    def solver_for(self, data: Feedback) -> str:
+        """``solver``, or what ``"auto"`` stands for on ``data``."""
+        if self.solver != "auto":
+            return self.solver
+        if data.num_items <= DENSE_ITEMS:
+            return "dense"
+        return "iterative" if len(data.histories.values) <= ITERATIVE_ROWS else "sparse"
+
+    def memory(self, data: Feedback, recipe: Recipe | None) -> tuple[int, str]:
+        pairs = int((data.histories.lengths * data.histories.lengths.clamp(max=self.window)).sum())
+        sparse = 40 * min(pairs, data.num_items**2) + 100 * len(data.histories.values)
+        if self.solver_for(data) == "dense":
+            return sparse + inverse_bytes(data.num_items), "use solver='iterative' or 'sparse'"
+        return sparse, "lower window"
+
+    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {
+            "l2": trial.suggest_float("l2", 10, 3000, log=True),
+            "decay": trial.suggest_float("decay", 0.3, 0.95),
+            "backward": trial.suggest_float("backward", 0, 1),
+            "recency": trial.suggest_float("recency", 0.2, 0.9),
+        }, {}
+
+    def build(self, sizes: Sizes) -> None:
+        super().build(sizes)
+        self.register_buffer("dense", torch.empty(0, 0))
+        self.transitions = StoredSparse(sizes.num_items)
+        self.iterative = IterativeRidge(sizes.num_items)
+
+    def start(self, data: Feedback, recipe: Recipe | None) -> None:
+        log, l2 = Sparse.of(data.seen, data.num_items), self.l2 or 30 * typical_degree(data)
+        counts, solver = self._count(data), self.solver_for(data)
+        if solver == "dense":
+            self.dense, transposed = ridge_inverse(log.T, l2), _on(counts.T.tocsr(), data.device)
+            for rows in self.dense.split(log.block):
+                rows.copy_((transposed @ rows.T).T)
+        elif solver == "iterative":
+            self.transitions.store(_on(counts, data.device))
+            self.iterative.start(log, l2)
+        else:
+            scale = 1 / (data.popularity + l2)
+            strongest = _on(_strongest(counts), data.device)
+            self.transitions.store(strongest.scaled(scale, torch.ones_like(scale)))
+
+    def history(self, query: Query) -> Sparse:
+        latest = query.histories.tail(math.ceil(math.log(NEGLIGIBLE, self.recency)))
+        ages = latest.ptr[latest.rows + 1] - 1 - torch.arange(len(latest.rows), device=self.device)
+        return Sparse.of(latest, self.num_items, self.recency ** ages.float())
+
+    def scores(self, query: Query) -> Tensor:
+        history, transitions = self.history(query), self.transitions.matrix
+        if self.dense.numel():
+            return history @ self.dense
+        if self.iterative.steps:
+            return history.through(lambda x: transitions.T @ self.iterative(x))
+        return history.times_sparse(transitions)
+
+    def column(self, item: Sparse) -> Tensor:
+        if self.dense.numel():
+            return self.dense[:, item.graph.col[0]]
+        column = self.transitions.matrix @ item.columns(0, 1)
+        return (self.iterative(column) if self.iterative.steps else column)[:, 0]
+
+    def _count(self, data: Feedback) -> scipy.sparse.csr_array:
+        """``T + μ Tᵀ``."""
+        histories = data.histories.to("cpu")
+        users, items = histories.rows.numpy(), histories.values.numpy().astype(np.int32)
+        shape = data.num_items, data.num_items
+        total = scipy.sparse.csr_array(shape, dtype=np.float32)
+        for gap in range(1, min(self.window + 1, int(histories.lengths.max()))):
+            same = users[:-gap] == users[gap:]
+            weights = np.full(same.sum(), self.decay ** (gap - 1), dtype=np.float32)
+            pairs = items[:-gap][same], items[gap:][same]
+            total = total + scipy.sparse.csr_array((weights, pairs), shape=shape)
+        return total + self.backward * total.T
+
+
+def _strongest(counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    """``counts`` with only the largest :data:`NEIGHBOURS` of each row, in place."""
+    for row in np.flatnonzero(np.diff(counts.indptr) > NEIGHBOURS):
+        values = counts.data[counts.indptr[row] : counts.indptr[row + 1]]
+        values[values.argpartition(-NEIGHBOURS)[:-NEIGHBOURS]] = 0
+    counts.eliminate_zeros()
+    return counts
+
+
+def _on(matrix: scipy.sparse.csr_array, device: torch.device) -> Sparse:
+    ptr, col = (torch.from_numpy(array).long() for array in (matrix.indptr, matrix.indices))
+    weight = torch.from_numpy(matrix.data).to(device, torch.float32)
+    return Sparse.of(Ragged(ptr, col).to(device), matrix.shape[1], weight)
