@@ -151,7 +151,7 @@ def load(name: str) -> Split:
 
 def _load_graph(source: _Source) -> Split:
     paths = source.fetch()
-    published, test = (read(path, format="lists") for path in paths)
+    published, test = (read(path, format="lists", encoding="utf-8") for path in paths)
     source.check(published + test, paths[0].parent)
     train, val, _ = per_user(published, val=0.125, test=0)
     return train, val, test
@@ -159,7 +159,7 @@ def _load_graph(source: _Source) -> Split:
 
 def _load_sequences(source: _Source) -> Split:
     histories, attributes = source.fetch()
-    log = read(histories, format="lists")
+    log = read(histories, format="lists", encoding="utf-8")
     source.check(log, histories.parent)
     positions = np.empty(len(log), dtype=np.int64)
     positions[log.history_order()] = places(np.bincount(log.user_numbers))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. An
 # apostrophe also shields outer spaces from being trimmed, and must itself be shielded there.
 _START, _END = r"'*[=+\-@ \t\r\n]", r"[ \t\r\n]'*"
+_NO_NUMBER = r"(?i)^(#?n/?a|null|none|\\N|-|)$"
 
 
 def shield(one: Any) -> Any:
@@ -82,6 +83,7 @@ def to_integers(text: pa.Array | pa.ChunkedArray) -> Any:
 def to_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """``cells`` as ``float64``. ``4,5`` is 4.5, but ``4,500`` could be either and is refused."""
     if pa.types.is_string(cells.type):
+        cells = pc.if_else(pc.match_substring_regex(cells, _NO_NUMBER), None, cells)
         cells = pc.replace_substring_regex(cells, r"^([-+]?\d+),(\d\d?|\d{4,})$", r"\1.\2")
     return cells.cast(pa.float64(), safe=False)
 

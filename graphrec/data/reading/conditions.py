@@ -38,8 +38,8 @@ class Condition:
 
     def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """A mask of the ``cells`` that meet the condition. A blank one is no number or value."""
-        if pa.types.is_dictionary(cells.type) or pa.types.is_large_string(cells.type):
-            cells = cells.cast(pa.string())
+        if not (pa.types.is_integer(cells.type) or pa.types.is_float64(cells.type)):
+            cells = cells.cast(pa.string())  # as text, a float32 3.7 is not below 3.7
         try:
             if self.operator in _ORDERS:
                 threshold = to_floats(pa.chunked_array([self.values]))[0]

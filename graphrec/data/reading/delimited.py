@@ -1,6 +1,7 @@
 """Text with one row a line: CSV in any dialect, and ``user item item ...`` lists."""
 
 import csv
+import io
 import re
 from itertools import islice
 from pathlib import Path
@@ -98,29 +99,33 @@ def _table(data: bytes, offset: int, width: int, dialect: dict[str, Any], into: 
 
     names = [str(place) for place in range(width)]
     quoted = dialect["quoting"] != csv.QUOTE_NONE and b'"' in data
-    batches = pyarrow.csv.open_csv(
-        pa.BufferReader(pa.py_buffer(data).slice(offset)),
-        # Rows are numbered only if one thread reads them.
-        pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
-        pyarrow.csv.ParseOptions(
-            delimiter=dialect["delimiter"],
-            quote_char='"' if quoted else False,
-            newlines_in_values=quoted,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-        ),
-    )
-    limit, count = len(into.header or names), 0
-    for batch in batches:
-        for extra in batch.columns[limit:]:
-            if cell := cells.first_match(extra, r"\S"):
-                raise _too_many_cells(cell, limit)
-        if quoted:
-            _check_quotes(batch.columns, dialect["delimiter"], width)
-        into.add(batch.columns)
-        count += len(batch)
+    limit, count, multiline = len(into.header or names), 0, False
+    try:
+        for batch in pyarrow.csv.open_csv(
+            pa.BufferReader(pa.py_buffer(data).slice(offset)),
+            # Rows are numbered only if one thread reads them.
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect["delimiter"],
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+            ),
+        ):
+            for extra in batch.columns[limit:]:
+                if cell := cells.first_match(extra, r"\S"):
+                    raise _too_many_cells(cell, limit)
+            multiline = multiline or (quoted and any(map(_has_line_break, batch.columns)))
+            into.add(batch.columns)
+            count += len(batch)
+    except pa.ArrowInvalid:
+        _check_quotes(data, offset, dialect)
+        raise
+    if multiline or any('"' in text for text in uneven.values()):
+        _check_quotes(data, offset, dialect)
     if not uneven:
         return into.finish()
 
@@ -131,26 +136,31 @@ def _table(data: bytes, offset: int, width: int, dialect: dict[str, Any], into: 
 
 def _parse_uneven(text: str, limit: int, dialect: dict[str, Any]) -> Row:
     """A row may leave out its last cells, or end in empty ones."""
-    try:
-        row = next(csv.reader([text], strict=True, skipinitialspace=True, **dialect))
-    except csv.Error:
-        raise _unclosed_quote(text) from None
+    row = next(csv.reader([text], skipinitialspace=True, **dialect))
     if any(map(str.strip, row[limit:])):
         raise _too_many_cells(text, limit)
     return row[:limit]
 
 
-def _check_quotes(columns: list[pa.Array], delimiter: str, width: int) -> None:
-    """Raise if a cell has swallowed the lines after it, as it does when its quote stays open."""
-    byte = rf"\x{ord(delimiter):02x}"
-    row = rf"[\r\n]([^{byte}\r\n]*{byte}){{{min(width - 1, 1000)}}}[^{byte}\r\n]*"
-    for column in columns:
-        if cell := cells.first_match(column, rf"({row}[\r\n]+$)|({row}\r?){{3}}"):
-            raise _unclosed_quote(cell)
+def _has_line_break(column: pa.Array) -> bool:
+    text = column.buffers()[2].to_pybytes()
+    return b"\n" in text or b"\r" in text
 
 
-def _unclosed_quote(text: str) -> ValueError:
-    return ValueError(f'a quote (") is not closed at {text[:60]!r}: close it, or remove it')
+def _check_quotes(data: bytes, offset: int, dialect: dict[str, Any]) -> None:
+    """Raise if a quote stays open. Arrow lets that cell swallow the rows after it."""
+    file = io.BytesIO(data)
+    before = len(file.read(offset).splitlines())
+    rows = csv.reader(io.TextIOWrapper(file, "utf-8", newline=""), strict=True, **dialect)
+    good = 0
+    try:
+        for _ in rows:
+            good = rows.line_num
+    except csv.Error as error:
+        raise ValueError(
+            f'a quote (") on line {before + good + 1:,} is not closed where its cell ends: '
+            "close it, or remove it"
+        ) from error
 
 
 def _too_many_cells(text: str, limit: int) -> ValueError:

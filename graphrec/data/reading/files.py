@@ -72,19 +72,19 @@ def _open_zip(path: Path, member: str | None) -> Any:
 
 def utf8(path: Path, encoding: str | None) -> bytes:
     """The text of a file, in UTF-8 and without a byte-order mark."""
+    if encoding is not None:
+        try:
+            return path.read_bytes().decode(encoding).removeprefix("\ufeff").encode()
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"{error}: check encoding={encoding!r}") from error
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
     with path.open("rb") as file:
-        start, marked = EncodingDetector.strip_byte_order_mark(file.peek(4096))
-        if not (encoding or marked) and re.search(rb"[\x00\x02-\x08]", start):
+        start, marked = EncodingDetector.strip_byte_order_mark(file.read(4096))
+        if not marked and re.search(rb"[\x00\x02-\x08]", start):
             raise ValueError(
                 "it is a binary file, not text: give a Parquet, Excel, gzip or zip file its usual "
                 "suffix, or set encoding= for UTF-16 with no byte-order mark"
             )
-        if encoding is None:
-            text = UnicodeDammit(file.read(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-            return (text or "").encode()
-        try:
-            return file.read().decode(encoding).removeprefix("\ufeff").encode()
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(f"{error}: check encoding={encoding!r}") from error
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return (text or "").encode()

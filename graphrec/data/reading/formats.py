@@ -1,6 +1,5 @@
 """The formats that :func:`read` knows, by name and by suffix."""
 
-import io
 import json
 import zipfile
 from collections.abc import Callable, Iterator
@@ -49,7 +48,7 @@ def read_json(path: Path, request: Request) -> Table:
 
 def _records(data: bytes) -> Iterator[dict[str, Any]]:
     is_array = data[:100].lstrip().startswith(b"[")
-    for number, line in enumerate([data] if is_array else io.BytesIO(data), start=1):
+    for number, line in enumerate([data] if is_array else data.splitlines(), start=1):
         try:
             parsed = _JSON.decode(line.decode()) if line.strip() else []
         except (json.JSONDecodeError, RecursionError) as error:
@@ -76,7 +75,7 @@ def read_excel(path: Path, request: Request) -> Table:
             with zipfile.ZipFile(path) as archive:
                 files.check_unpacked_size(path, sum(f.file_size for f in archive.infolist()))
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
+            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         named = [request.member] if request.member in book.sheet_names else book.sheet_names
         sheets = {name: book.get_sheet_by_name(name) for name in named}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:

@@ -68,7 +68,7 @@ def read(
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     if dropped[INCOMPLETE]:
-        warn_incomplete(dropped[INCOMPLETE], len(log) + dropped[INCOMPLETE])
+        warn_incomplete(dropped[INCOMPLETE], len(log) + sum(dropped.values()))
     log.dropped = {reason: count for reason, count in dropped.items() if count}
     return log
 
@@ -88,19 +88,19 @@ def _frame(
     rows, dropped = table.columns, dict(table.skipped)
     if not len(rows):
         raise ValueError("it is empty: it has no rows of data")
-    for condition in request.conditions:
-        kept = rows.filter(condition.holds(rows[condition.text]))
-        if not len(kept):
-            seen = rows[condition.text].unique()[:10].to_pylist()
-            raise ValueError(f"no row meets {condition.text!r}: the column has values like {seen}")
-        dropped[f"not {condition.text}"], rows = len(rows) - len(kept), kept
-
     incomplete = pc.or_(_is_blank(rows["user"]), _is_blank(rows["item"]))
     dropped[INCOMPLETE] = pc.sum(incomplete).as_py()
     if dropped[INCOMPLETE] == len(rows):
         raise ValueError("it is empty: no row has both a user and an item")
     if dropped[INCOMPLETE]:
         rows = rows.filter(pc.invert(incomplete))
+
+    for condition in request.conditions:
+        kept = rows.filter(condition.holds(rows[condition.text]))
+        if not len(kept):
+            seen = rows[condition.text].unique()[:10].to_pylist()
+            raise ValueError(f"no row meets {condition.text!r}: the column has values like {seen}")
+        dropped[f"not {condition.text}"], rows = len(rows) - len(kept), kept
 
     to_ids = pa.ChunkedArray.to_pandas if table.typed else cells.to_ids
     frame = {role: to_ids(rows[role]) for role in ("user", "item")}
