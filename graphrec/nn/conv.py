@@ -1,6 +1,7 @@
 """What graphrec's layers share: PyG's two paths, and the graph forms that lead to each."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from torch import Tensor, nn
 from torch_geometric import EdgeIndex
@@ -40,6 +41,8 @@ class Conv(MessagePassing):
     """
 
     SUPPORTS_FUSED_EDGE_INDEX = True
+    # PyG would otherwise look for these in the source, where it confuses classes of one name.
+    propagate_type: ClassVar = {"x": tuple[Tensor, Tensor], "weight": Tensor, "block": Block}
     #: Whether each node is a neighbour of itself, once, whatever loops the graph has.
     self_loops: bool = False
 
@@ -65,7 +68,6 @@ class Conv(MessagePassing):
         edges = block.sorted_index if fused else block.sorted_index.as_tensor()
         size = block.adjacency.num_sources, block.adjacency.num_rows
         pair = x, x if fused else block.at_targets(x)
-        # propagate_type: (x: tuple[Tensor, Tensor], weight: Tensor, block: Block)
         return self.propagate(edges, x=pair, weight=weight.to(x.dtype), block=block, size=size)
 
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:

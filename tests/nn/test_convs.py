@@ -161,3 +161,13 @@ def test_the_edge_index_path_uses_torch_scatter_where_it_is_installed(matrix, mo
     conv, x = layer(attentive), torch.randn(NODES, DIM)
     torch.testing.assert_close(conv(x, edges_of(matrix)), attentive(conv, x, matrix))
     assert calls
+
+
+@pytest.mark.parametrize("form", ["edge_index", "EdgeIndex"])
+def test_a_layer_typed_at_a_prompt_has_both_paths(form, matrix):
+    # Such a class has no source for PyG to read.
+    def convolve(self, x, block):
+        return self.gather(x, block, block.mean_weights)
+
+    conv, x = type("Typed", (nn.Conv,), {"convolve": convolve})(), torch.randn(NODES, DIM)
+    torch.testing.assert_close(conv(x, FORMS[form](edges_of(matrix))), row_mean(matrix) @ x)
