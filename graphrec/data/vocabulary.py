@@ -39,7 +39,7 @@ class Vocabulary:
                 present, numbers = compact(values - low, high - low + 1)
                 return cls._of(pd.Index(present + low)), numbers
         try:
-            codes, distinct = pd.factorize(column)
+            codes, distinct = _factorize(column)
         except (TypeError, NotImplementedError) as error:
             raise TypeError(
                 f"an ID must be one number or text ({error}): give each its own row, "
@@ -152,10 +152,25 @@ def _spells_integer(one: Any) -> bool:
     return text.removeprefix("-").isdecimal() and str(int(text)) == text
 
 
+def _factorize(column: Any) -> tuple[np.ndarray, Any]:
+    """The values that occur in ``column``, and each entry's place among them, or -1."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = pd.factorize(column)
+        return codes, distinct.astype(column.dtype.categories.dtype)
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_dictionary(
+        column.dtype.pyarrow_dtype
+    ):
+        # Already numbered, but pandas would keep the values that no entry has.
+        coded = pa.table([column], ["id"])[0].combine_chunks()
+        codes, size = coded.indices.fill_null(-1).to_numpy(), len(coded.dictionary)
+        used, places = compact(codes, size + 1)
+        distinct = coded.dictionary.take(used[used < size]).to_pandas()
+        return np.where(codes < 0, -1, places) if coded.null_count else places, distinct
+    return pd.factorize(column)
+
+
 def _plain(distinct: Any) -> pd.Index:
     """Distinct IDs in the simplest type that holds them: int64, text, or Python objects."""
-    if isinstance(distinct.dtype, pd.CategoricalDtype):
-        distinct = distinct.astype(distinct.dtype.categories.dtype)
     kind = infer_dtype(distinct)
     if kind == "string":
         return pd.Index(distinct).astype(str)

@@ -25,22 +25,34 @@ def tidy(cells: pa.Array) -> pa.Array:
     """Text without outer spaces, and null if blank; or integers, if that loses nothing."""
     if (integers := _plain_integers(cells)) is not None:
         return integers
-    cells = pc.utf8_trim_whitespace(cells)
+    if raw(cells).view(np.int8).min(initial=127) <= ord(" "):  # a space, or a byte past ASCII
+        cells = pc.utf8_trim_whitespace(cells)
     blank = pc.equal(cells, "")
     return pc.if_else(blank, None, cells) if blank.true_count else cells
 
 
+def raw(cells: pa.Array) -> np.ndarray:
+    """The bytes of all ``cells``, end to end and without a copy."""
+    _, offsets, data = cells.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
+    return np.frombuffer(data or b"", np.uint8)[start:stop]
+
+
 def _plain_integers(cells: pa.Array) -> pa.Array | None:
     """The common case of digits alone, which is quick to check and halves the memory needed."""
-    if cells.null_count or not pc.all(pc.ascii_is_decimal(cells[:1])).as_py():
+    digits = raw(cells)
+    if cells.null_count or not len(digits) or digits.max() > ord("9") or digits.min() < ord("0"):
         return None
-    lengths = pc.binary_length(cells)
-    longest = pc.max(lengths).as_py()
-    if longest > 18 or pc.ascii_is_decimal(cells).false_count:
+    try:
+        integers = cells.cast(pa.int64()).to_numpy()
+    except pa.ArrowInvalid:  # a blank, or a number past the range of int64
         return None
-    integers = cells.cast(pa.int32() if longest < 10 else pa.int64())
-    least = np.array([0, 0, *10 ** np.arange(1, 18)]).take(lengths.to_numpy())
-    return None if (integers.to_numpy() < least).any() else integers  # 007 is not 7
+    shortest, longest = len(str(integers.min())), len(str(integers.max()))
+    if longest < 10:
+        integers = integers.astype(np.int32)
+    # With a leading zero, the text is longer than its number: 007 is not 7.
+    more = sum(np.count_nonzero(integers >= 10**n) for n in range(shortest, longest))
+    return pa.array(integers) if shortest * len(integers) + more == len(digits) else None
 
 
 def join(parts: list[pa.Array]) -> pa.ChunkedArray:
@@ -54,8 +66,18 @@ def to_ids(cells: pa.ChunkedArray) -> Any:
     """The IDs in a column without nulls: integers if that loses nothing, and otherwise text."""
     if pa.types.is_integer(cells.type):
         return cells.to_numpy()
-    codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(cells))
-    text = pa.array(distinct)
+    encoded = cells.dictionary_encode().combine_chunks()
+    codes, text = encoded.indices.to_numpy(), encoded.dictionary
+    if first_match(text, r"^['=]|'$|^\d[.,]\d+[eE]"):
+        encoded = _unshielded(text).dictionary_encode()
+        codes, text = encoded.indices.to_numpy()[codes], encoded.dictionary
+    if (integers := _to_integers(text)) is not None:
+        return integers.to_numpy()[codes]
+    return pd.arrays.ArrowExtensionArray(pa.DictionaryArray.from_arrays(codes, text, safe=False))
+
+
+def _unshielded(text: pa.Array) -> pa.Array:
+    """IDs as they were before they were made safe for a spreadsheet."""
     if rounded := first_match(text, r"^\d[.,]\d+[eE]\+\d\d$"):
         raise ValueError(
             f"a spreadsheet has rounded the ID {rounded}, so different IDs may have merged: "
@@ -63,17 +85,14 @@ def to_ids(cells: pa.ChunkedArray) -> Any:
         )
     text = pc.replace_substring_regex(text, r'^="(.*)"$', r"\1")  # how exports protect 007
     text = pc.replace_substring_regex(text, f"^'({_START})", r"\1")
-    text = pc.replace_substring_regex(text, f"({_END})'$", r"\1")
-    if (integers := to_integers(text)) is not None:
-        return integers.to_numpy()[codes]
-    merged, ids = pd.factorize(text.to_pandas())
-    return pd.Categorical.from_codes(merged[codes], ids)
+    return pc.replace_substring_regex(text, f"({_END})'$", r"\1")
 
 
-def to_integers(text: pa.Array | pa.ChunkedArray) -> Any:
+def _to_integers(text: pa.Array) -> pa.Array | None:
     """``text`` as ``int64`` if each cell is like ``7`` or ``17850.0``; otherwise ``None``."""
-    if pc.all(pc.match_substring_regex(text, r"^(0|-?[1-9]\d*)(\.0+)?$")).as_py() is not True:
-        return None
+    for part in (text[:1], text):
+        if pc.match_substring_regex(part, r"^(0|-?[1-9]\d*)(\.0+)?$").false_count:
+            return None
     try:
         return pc.replace_substring_regex(text, r"\.0+$", "").cast(pa.int64())
     except pa.ArrowInvalid:  # past the range of int64

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphrec.data.reading import cells, files
+from graphrec.data.reading.files import Bytes
 from graphrec.data.reading.request import Request, Row, usual_width
 from graphrec.data.reading.table import TOP_ROWS, Gatherer, Table
 
 # Parsers take delimiters of one byte, so this control character stands in for longer ones.
 _STAND_IN = "\x1f"
-_TOP_BYTES, _SNIFF_CHARACTERS, _BLOCK_BYTES = 2**17, 2**13, 2**22
+_TOP_BYTES, _SNIFF_CHARACTERS, _BLOCK_BYTES = 2**17, 2**13, 2**21
 
 
 def read_csv(path: Path, request: Request, lists_too: bool = True) -> Table:
@@ -26,10 +29,10 @@ def read_csv(path: Path, request: Request, lists_too: bool = True) -> Table:
     data = files.utf8(path, request.encoding)
     delimiter = request.delimiter or _sniff(data, path.suffix.lower())
     quoted = delimiter != "::" and path.suffix.lower() != ".inter"
-    if delimiter == " " and b"  " in data:
+    if delimiter == " " and data.find(b"  ", 0) >= 0:
         data = re.sub(rb"(?m)^ +| +(?= )", b"", data)  # columns lined up with spaces
     if len(delimiter.encode()) > 1:
-        data, delimiter = data.replace(delimiter.encode(), _STAND_IN.encode()), _STAND_IN
+        data, delimiter = data[:].replace(delimiter.encode(), _STAND_IN.encode()), _STAND_IN
     dialect = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
 
     top, offsets = _top_rows(data, dialect)
@@ -47,8 +50,8 @@ def read_lists(path: Path, request: Request) -> Table:
     return _lists(files.utf8(path, request.encoding), request)
 
 
-def _lists(data: bytes, request: Request) -> Table:
-    lines = pa.array(data.splitlines(), pa.string())
+def _lists(data: Bytes, request: Request) -> Table:
+    lines = pa.array(data[:].splitlines(), pa.string())
     lines = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
     items = pc.list_slice(lines, 1)
     users = pc.list_element(lines, 0).take(pc.list_parent_indices(items))
@@ -57,13 +60,13 @@ def _lists(data: bytes, request: Request) -> Table:
     return gatherer.finish()
 
 
-def _top_lines(data: bytes) -> list[str]:
+def _top_lines(data: Bytes) -> list[str]:
     lines = data[:_TOP_BYTES].splitlines(keepends=True)
     whole = lines if len(data) <= _TOP_BYTES else lines[:-1] or lines
     return [line.decode(errors="ignore") for line in whole]
 
 
-def _sniff(data: bytes, suffix: str) -> str:
+def _sniff(data: Bytes, suffix: str) -> str:
     import clevercsv
 
     sample = "".join(_top_lines(data)[:TOP_ROWS])[:_SNIFF_CHARACTERS].replace("::", _STAND_IN)
@@ -74,7 +77,7 @@ def _sniff(data: bytes, suffix: str) -> str:
     return dialect.delimiter.replace(_STAND_IN, "::")
 
 
-def _top_rows(data: bytes, dialect: dict[str, Any]) -> tuple[list[Row], list[int]]:
+def _top_rows(data: Bytes, dialect: dict[str, Any]) -> tuple[list[Row], list[int]]:
     """The first rows, and the byte at which each of them, and the next one, starts."""
     lines = _top_lines(data)
     ends = np.cumsum([len(line.encode()) for line in lines])
@@ -87,7 +90,7 @@ def _top_rows(data: bytes, dialect: dict[str, Any]) -> tuple[list[Row], list[int
     return rows, offsets
 
 
-def _table(data: bytes, offset: int, width: int, dialect: dict[str, Any], into: Gatherer) -> Table:
+def _table(data: Bytes, offset: int, width: int, dialect: dict[str, Any], into: Gatherer) -> Table:
     """Parse the rows from the byte ``offset`` on. Most of them have ``width`` cells."""
     if not re.compile(rb"\S").search(data, offset):
         return into.finish()
@@ -98,10 +101,10 @@ def _table(data: bytes, offset: int, width: int, dialect: dict[str, Any], into: 
         return "skip"
 
     names = [str(place) for place in range(width)]
-    quoted = dialect["quoting"] != csv.QUOTE_NONE and b'"' in data
+    quoted = dialect["quoting"] != csv.QUOTE_NONE and data.find(b'"', 0) >= 0
     limit, count, multiline = len(into.header or names), 0, False
     try:
-        for batch in pyarrow.csv.open_csv(
+        batches = pyarrow.csv.open_csv(
             pa.BufferReader(pa.py_buffer(data).slice(offset)),
             # Rows are numbered only if one thread reads them.
             pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
@@ -114,7 +117,8 @@ def _table(data: bytes, offset: int, width: int, dialect: dict[str, Any], into: 
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(names, pa.string())
             ),
-        ):
+        )
+        for batch in _read_ahead(batches):
             for extra in batch.columns[limit:]:
                 if cell := cells.first_match(extra, r"\S"):
                     raise _too_many_cells(cell, limit)
@@ -134,6 +138,15 @@ def _table(data: bytes, offset: int, width: int, dialect: dict[str, Any], into: 
     return into.finish(np.insert(np.arange(count), places, count + np.arange(len(uneven))))
 
 
+def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Parse each batch in another thread, while the caller converts the one before it."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
 def _parse_uneven(text: str, limit: int, dialect: dict[str, Any]) -> Row:
     """A row may leave out its last cells, or end in empty ones."""
     row = next(csv.reader([text], skipinitialspace=True, **dialect))
@@ -143,11 +156,11 @@ def _parse_uneven(text: str, limit: int, dialect: dict[str, Any]) -> Row:
 
 
 def _has_line_break(column: pa.Array) -> bool:
-    text = column.buffers()[2].to_pybytes()
-    return b"\n" in text or b"\r" in text
+    text = cells.raw(column)
+    return bool((text == ord("\n")).any() or (text == ord("\r")).any())
 
 
-def _check_quotes(data: bytes, offset: int, dialect: dict[str, Any]) -> None:
+def _check_quotes(data: Bytes, offset: int, dialect: dict[str, Any]) -> None:
     """Raise if a quote stays open. Arrow lets that cell swallow the rows after it."""
     file = io.BytesIO(data)
     before = len(file.read(offset).splitlines())

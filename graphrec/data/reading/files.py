@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import mmap
 import re
 import tempfile
 import zipfile
@@ -11,6 +12,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+import numpy as np
+
+Bytes = bytes | mmap.mmap
 
 MIB = 2**20
 #: An archive may unpack to this many times its size, within these bounds. Logs reach about 30.
@@ -38,7 +43,7 @@ def unpacked(path: Path, member: str | None) -> Iterator[Path]:
     if suffix != ".zip" and suffix not in _OPENERS:
         yield path
         return
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
             with _open_zip(path, member) if suffix == ".zip" else _OPENERS[suffix](path) as source:
                 name = source.name if suffix == ".zip" else path.stem
@@ -70,7 +75,7 @@ def _open_zip(path: Path, member: str | None) -> Any:
         return archive.open(chosen[0])
 
 
-def utf8(path: Path, encoding: str | None) -> bytes:
+def utf8(path: Path, encoding: str | None) -> Bytes:
     """The text of a file, in UTF-8 and without a byte-order mark."""
     if encoding is not None:
         try:
@@ -80,11 +85,15 @@ def utf8(path: Path, encoding: str | None) -> bytes:
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
     with path.open("rb") as file:
-        start, marked = EncodingDetector.strip_byte_order_mark(file.read(4096))
-        if not marked and re.search(rb"[\x00\x02-\x08]", start):
-            raise ValueError(
-                "it is a binary file, not text: give a Parquet, Excel, gzip or zip file its usual "
-                "suffix, or set encoding= for UTF-16 with no byte-order mark"
-            )
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    start, marked = EncodingDetector.strip_byte_order_mark(data[:4096])
+    if not marked and re.search(rb"[\x00\x02-\x08]", start):
+        raise ValueError(
+            "it is a binary file, not text: give a Parquet, Excel, gzip or zip file its usual "
+            "suffix, or set encoding= for UTF-16 with no byte-order mark"
+        )
+    if not marked and np.frombuffer(data, np.uint8).max() < 128:
+        return data  # ASCII needs no decoding, and so no copy
+    data.close()
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     return (text or "").encode()

@@ -33,7 +33,7 @@ def read_parquet(path: Path, request: Request) -> Table:
 
 def read_json(path: Path, request: Request) -> Table:
     """One JSON object a line, or one array of them."""
-    records = _records(files.utf8(path, request.encoding))
+    records = _records(files.utf8(path, request.encoding)[:])
     top = list(islice(records, 10 * TOP_ROWS))
     names = list(dict.fromkeys(chain.from_iterable(top)))
     wanted = {key: names[place] for key, place in request.locate(names).items()}
@@ -75,9 +75,9 @@ def read_excel(path: Path, request: Request) -> Table:
             with zipfile.ZipFile(path) as archive:
                 files.check_unpacked_size(path, sum(f.file_size for f in archive.infolist()))
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = calamine.CalamineWorkbook.from_filelike(file)
         named = [request.member] if request.member in book.sheet_names else book.sheet_names
-        sheets = {name: book.get_sheet_by_name(name) for name in named}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in named}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(
             f"it is not a workbook that can be read ({error}): save it again"

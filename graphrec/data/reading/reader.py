@@ -3,6 +3,8 @@
 import csv
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +76,9 @@ def read(
 
 
 def _table(path: Path, format: str | None, request: Request) -> Table:
-    if not path.stat().st_size and path.is_file():
-        raise ValueError("it is empty")
     with files.unpacked(path, request.member) as plain:
+        if not plain.stat().st_size and not plain.is_dir():
+            raise ValueError("it is empty, or it is a pipe and not a file")
         by_suffix = formats.BY_SUFFIX.get(plain.suffix.lower(), formats.read_csv)
         return (by_suffix if format is None else formats.BY_NAME[format])(plain, request)
 
@@ -88,7 +90,7 @@ def _frame(
     rows, dropped = table.columns, dict(table.skipped)
     if not len(rows):
         raise ValueError("it is empty: it has no rows of data")
-    incomplete = pc.or_(_is_blank(rows["user"]), _is_blank(rows["item"]))
+    incomplete = pc.or_(*(_is_blank(rows[role], table.typed) for role in ("user", "item")))
     dropped[INCOMPLETE] = pc.sum(incomplete).as_py()
     if dropped[INCOMPLETE] == len(rows):
         raise ValueError("it is empty: no row has both a user and an item")
@@ -103,17 +105,19 @@ def _frame(
         dropped[f"not {condition.text}"], rows = len(rows) - len(kept), kept
 
     to_ids = pa.ChunkedArray.to_pandas if table.typed else cells.to_ids
-    frame = {role: to_ids(rows[role]) for role in ("user", "item")}
-    if "time" in rows.column_names:
-        frame["time"] = _times(rows["time"], dayfirst)
-    elif request.time == "position":
+    converters = {"user": to_ids, "item": to_ids, "time": partial(_times, dayfirst=dayfirst)}
+    roles = [role for role in converters if role in rows.column_names]
+    with ThreadPoolExecutor() as pool:
+        converted = pool.map(lambda role: converters[role](rows[role]), roles)
+        frame = dict(zip(roles, converted, strict=True))
+    if "time" not in frame and request.time == "position":
         frame["time"] = np.arange(len(rows))
     return pd.DataFrame(frame, copy=False), dropped
 
 
-def _is_blank(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+def _is_blank(ids: pa.ChunkedArray, typed: bool) -> pa.ChunkedArray:
     missing = ids.is_null(nan_is_null=True)
-    if ids.type in (pa.string(), pa.large_string()):
+    if typed and ids.type in (pa.string(), pa.large_string()):
         return pc.or_kleene(missing, pc.equal(pc.utf8_trim_whitespace(ids), ""))
     return missing
 
