@@ -1,16 +1,20 @@
-"""Sparse and softmax primitives with autograd: Numba on the CPU, Triton on CUDA."""
+"""Sparse and softmax primitives with autograd: Numba on the CPU, Triton on CUDA.
 
-from torch.nn.functional import dropout, linear
+Kernels serve ``float32`` tensors. Other types and devices get the same results from plain torch.
+"""
 
 from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.backends import is_fused, plain
-from graphrec.ops.formulas import catalogue_logsumexp, edge_score, row_softmax, unit, weighted_sum
+from graphrec.ops.catalogue import catalogue_logsumexp, has_bfloat16
+from graphrec.ops.dense import dropout, linear, unit
+from graphrec.ops.sparse import edge_score, row_softmax, weighted_sum
 
 __all__ = [
     "Adjacency",
     "catalogue_logsumexp",
     "dropout",
     "edge_score",
+    "has_bfloat16",
     "is_fused",
     "linear",
     "plain",

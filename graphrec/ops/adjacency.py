@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphrec.data.ragged import offsets, spans
+from graphrec.data.ragged import spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,16 @@ class Adjacency:
     num_sources: int
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        # Kernels read wherever the structure points. On other devices, a check would have to wait.
+        if not self.col.is_cpu:
+            return
+        ptr, col = self.ptr.numpy(), self.col.numpy()
+        if ptr[0] != 0 or ptr[-1] != len(col) or (ptr[1:] < ptr[:-1]).any():
+            raise ValueError(f"ptr must rise from 0 to the number of edges, {len(col)}")
+        if len(col) and not 0 <= col.min() <= col.max() < self.num_sources:
+            raise ValueError(f"col must hold numbers of sources, from 0 to {self.num_sources - 1}")
+
     @property
     def num_rows(self) -> int:
         return len(self.ptr) - 1
@@ -45,11 +55,18 @@ class Adjacency:
     @cached_property
     def transposed(self) -> tuple["Adjacency", Tensor]:
         """The same edges grouped by source, and the position here of each edge there."""
-        order = self.col.argsort(stable=True)
-        ptr = offsets(torch.bincount(self.col, minlength=self.num_sources))
-        return Adjacency(ptr, self.row[order], self.num_rows), order
+        if self.col.is_cpu:
+            from graphrec.ops.cpu.sparse import transpose
+
+            ptr, col, order = transpose(self)
+        else:
+            sources, order = self.col.sort(stable=True)
+            # Unlike counting the edges of each source, a search does not wait for the device.
+            every = torch.arange(self.num_sources + 1, device=sources.device)
+            ptr, col = torch.searchsorted(sources, every), self.row[order]
+        return Adjacency(ptr, col, self.num_rows), order
 
     def select(self, rows: Tensor) -> tuple["Adjacency", Tensor]:
         """Only ``rows``, in that order, and the position here of each edge there."""
         ptr, edges = spans(self.ptr[rows], self.lengths[rows])
-        return Adjacency(ptr, self.col[edges], self.num_sources), edges
+        return Adjacency(ptr, self.col.index_select(0, edges), self.num_sources), edges

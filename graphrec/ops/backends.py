@@ -1,12 +1,81 @@
 """Which kernels, if any, an operation runs on."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, wraps
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Protocol, cast
 
+import torch
 from torch import Tensor
 
+from graphrec.ops.adjacency import Adjacency
+
 _state = threading.local()
+
+
+class Kernels(Protocol):
+    """What a backend supplies. Tensors are ``float32``, of any strides, and their shapes agree."""
+
+    def weighted_sum(self, graph: Adjacency, weight: Tensor, x: Tensor) -> Tensor:
+        """:func:`graphrec.ops.weighted_sum`."""
+
+    def weighted_sum_backward(
+        self, graph: Adjacency, weight: Tensor, x: Tensor, grad: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The gradients of ``weight`` and ``x``, from one pass over the edges."""
+
+    def edge_score(self, graph: Adjacency, p: Tensor, q: Tensor, w: Tensor, slope: float) -> Tensor:
+        """:func:`graphrec.ops.edge_score`."""
+
+    def edge_score_backward(
+        self, graph: Adjacency, grad: Tensor, p: Tensor, q: Tensor, w: Tensor, slope: float
+    ) -> tuple[Tensor, Tensor]:
+        """The gradient of ``p``, and the part of the gradient of ``w`` that is linear in ``p``."""
+
+    def row_softmax(self, graph: Adjacency, logits: Tensor) -> Tensor:
+        """:func:`graphrec.ops.row_softmax`."""
+
+    def row_softmax_backward(self, graph: Adjacency, shares: Tensor, grad: Tensor) -> Tensor:
+        """The gradient of the logits whose softmax is ``shares``."""
+
+    def unit(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows of a matrix at length 1, and the factor that took each there."""
+
+    def unit_backward(self, y: Tensor, scales: Tensor, grad: Tensor) -> Tensor:
+        """The gradient of the matrix for which :meth:`unit` gave ``y`` and ``scales``."""
+
+    def exponentiate(
+        self, logits: Tensor, bias: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """``exp(logits + bias - peak)`` in ``dtype``, each row's peak, and each row's sum.
+
+        The number of columns is a multiple of 64, and ``logits`` may be overwritten.
+        """
+
+
+@cache
+def _load(device_type: str) -> Kernels | None:
+    if device_type == "cpu" or (device_type == "cuda" and find_spec("triton")):
+        return cast(Kernels, import_module(f"graphrec.ops.{device_type}"))
+    return None
+
+
+def kernels(*tensors: Tensor) -> Kernels | None:
+    """The backend for an operation on ``tensors``, or ``None`` if it must run in plain torch."""
+    device = tensors[0].device
+    if getattr(_state, "plain", False):
+        return None
+    if any(tensor.dtype != torch.float32 or tensor.device != device for tensor in tensors):
+        return None
+    return _load(device.type)
+
+
+def is_fused(x: Tensor) -> bool:
+    """Whether operations on ``x`` run on compiled kernels."""
+    return kernels(x) is not None
 
 
 @contextmanager
@@ -20,6 +89,22 @@ def plain() -> Iterator[None]:
         _state.plain = before
 
 
-def is_fused(x: Tensor) -> bool:
-    """Whether operations on ``x`` run on compiled kernels."""
-    return not getattr(_state, "plain", False) and x.is_cpu
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a hand-written backward refuse ``create_graph``, under which it would be wrong."""
+
+    @wraps(backward)
+    def checked(ctx: Any, grad: Tensor) -> Any:
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                "compiled kernels have no second derivative: "
+                "run the forward pass inside `with graphrec.ops.plain():`"
+            )
+        return backward(ctx, grad)
+
+    return checked
+
+
+def expect_shape(name: str, tensor: Tensor, *shape: int) -> None:
+    """Refuse a tensor of another shape, beyond whose end a kernel might read."""
+    if tensor.shape != shape:
+        raise ValueError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from graphrec.ops.adjacency import Adjacency
 
-#: :func:`unit` divides by at least this, so that a row of zeros stays one.
-MIN_LENGTH = 1e-12
+#: :func:`unit` takes a row whose squared length is no more than this for a row of zeros.
+MIN_SQUARE = 1e-24
 
 
 def weighted_sum(graph: Adjacency, weight: Tensor, x: Tensor) -> Tensor:
@@ -36,4 +36,5 @@ def catalogue_logsumexp(
 
 def unit(x: Tensor) -> Tensor:
     # Unlike `norm`, this form has a finite second derivative at a row of zeros.
-    return x * x.square().sum(-1, keepdim=True).clamp(min=MIN_LENGTH**2).rsqrt()
+    square = x.square().sum(-1, keepdim=True)
+    return x * square.masked_fill(square <= MIN_SQUARE, torch.inf).rsqrt()

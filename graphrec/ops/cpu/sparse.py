@@ -1,0 +1,239 @@
+"""CPU kernels over the edges of a graph.
+
+One thread computes a whole row, in the order of its edges, so results do not depend on the number
+of threads. Each ``_kernel`` handles rows ``start`` to ``stop``.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray as Array
+from torch import Tensor
+
+from graphrec.ops.adjacency import Adjacency
+from graphrec.ops.cpu.compiler import inlined, kernel
+from graphrec.ops.cpu.simd import prefetch
+from graphrec.ops.cpu.threads import array, by_edges, run
+
+#: How many edges ahead a neighbour's row is fetched. Waiting for those rows is the main cost.
+AHEAD = 8
+
+#: A sum over all rows is kept in one piece for each group of this many.
+GROUP = 64
+
+#: The floats in a cache line.
+LINE = 16
+
+
+def _over_rows(function: Any, graph: Adjacency, cost: int, *arguments: Any) -> None:
+    run(function, by_edges(array(graph.ptr), cost), graph.ptr, graph.col, *arguments)
+
+
+@inlined
+def _fetch(x: Array, source: int) -> None:
+    for column in range(0, x.shape[1], LINE):
+        prefetch(x, source * x.shape[1] + column)
+
+
+@inlined
+def _ahead(edge: int, col: Array) -> int:
+    return min(edge + AHEAD, len(col) - 1)
+
+
+@kernel
+def _weighted_sum(
+    start: int, stop: int, ptr: Array, col: Array, weight: Array, x: Array, out: Array
+) -> None:
+    for row in range(start, stop):
+        total = out[row]
+        for d in range(len(total)):
+            total[d] = 0
+        for edge in range(ptr[row], ptr[row + 1]):
+            later = _ahead(edge, col)
+            if weight[later] != 0:
+                _fetch(x, col[later])
+            share, source = weight[edge], x[col[edge]]
+            if share != 0:
+                for d in range(len(total)):
+                    total[d] += share * source[d]
+
+
+def weighted_sum(graph: Adjacency, weight: Tensor, x: Tensor) -> Tensor:
+    out = x.new_empty(graph.num_rows, x.shape[1])
+    _over_rows(_weighted_sum, graph, x.shape[1], weight, x, out)
+    return out
+
+
+@kernel
+def _weighted_sum_backward(
+    start: int,
+    stop: int,
+    ptr: Array,
+    col: Array,
+    order: Array,
+    weight: Array,
+    x: Array,
+    grad: Array,
+    grad_weight: Array,
+    grad_x: Array,
+) -> None:
+    for source in range(start, stop):
+        own, total = x[source], grad_x[source]
+        for d in range(len(total)):
+            total[d] = 0
+        for edge in range(ptr[source], ptr[source + 1]):
+            later = _ahead(edge, col)
+            _fetch(grad, col[later])
+            prefetch(weight, order[later])
+            share, incoming, dot = weight[order[edge]], grad[col[edge]], np.float32(0)
+            for d in range(len(total)):
+                dot += own[d] * incoming[d]
+                total[d] += share * incoming[d]
+            grad_weight[order[edge]] = dot
+
+
+def weighted_sum_backward(
+    graph: Adjacency, weight: Tensor, x: Tensor, grad: Tensor
+) -> tuple[Tensor, Tensor]:
+    by_source, order = graph.transposed
+    grads = weight.new_empty(weight.shape), x.new_empty(x.shape)
+    _over_rows(_weighted_sum_backward, by_source, x.shape[1], order, weight, x, grad, *grads)
+    return grads
+
+
+@kernel
+def _edge_score(
+    start: int,
+    stop: int,
+    ptr: Array,
+    col: Array,
+    p: Array,
+    q: Array,
+    w: Array,
+    slope: float,
+    out: Array,
+) -> None:
+    for row in range(start, stop):
+        own = p[row]
+        for edge in range(ptr[row], ptr[row + 1]):
+            _fetch(q, col[_ahead(edge, col)])
+            other, score = q[col[edge]], np.float32(0)
+            for h in range(len(w)):
+                z = own[h] + other[h]
+                score += w[h] * (z if z > 0 else slope * z)
+            out[edge] = score
+
+
+def edge_score(graph: Adjacency, p: Tensor, q: Tensor, w: Tensor, slope: float) -> Tensor:
+    out = p.new_empty(len(graph.col))
+    _over_rows(_edge_score, graph, len(w), p, q, w, np.float32(slope), out)
+    return out
+
+
+@kernel
+def _edge_score_backward(
+    start: int,
+    stop: int,
+    ptr: Array,
+    col: Array,
+    grad: Array,
+    p: Array,
+    q: Array,
+    w: Array,
+    slope: float,
+    grad_p: Array,
+    grad_w: Array,
+) -> None:
+    for row in range(start, stop):
+        own, total, of_group = p[row], grad_p[row], grad_w[row // GROUP]
+        for h in range(len(w)):
+            total[h] = 0
+        if ptr[row] == ptr[row + 1]:
+            continue
+        for edge in range(ptr[row], ptr[row + 1]):
+            later = _ahead(edge, col)
+            if grad[later] != 0:
+                _fetch(q, col[later])
+            above, below, other = grad[edge], slope * grad[edge], q[col[edge]]
+            if above != 0:
+                for h in range(len(w)):
+                    total[h] += above if own[h] + other[h] > 0 else below
+        for h in range(len(w)):
+            of_group[h] += total[h] * own[h]
+            total[h] *= w[h]
+
+
+def edge_score_backward(
+    graph: Adjacency, grad: Tensor, p: Tensor, q: Tensor, w: Tensor, slope: float
+) -> tuple[Tensor, Tensor]:
+    grad_p, grad_w = p.new_empty(p.shape), w.new_zeros(graph.num_rows // GROUP + 1, len(w))
+    parts = by_edges(array(graph.ptr), len(w), GROUP)
+    arguments = grad, p, q, w, np.float32(slope), grad_p, grad_w
+    run(_edge_score_backward, parts, graph.ptr, graph.col, *arguments)
+    return grad_p, torch.from_numpy(array(grad_w).sum(0, dtype=np.float64)).float()
+
+
+@kernel
+def _row_softmax(start: int, stop: int, ptr: Array, _: Array, logits: Array, out: Array) -> None:
+    for row in range(start, stop):
+        own, terms = logits[ptr[row] : ptr[row + 1]], out[ptr[row] : ptr[row + 1]]
+        peak, total = np.float32(-np.inf), 0.0
+        for edge in range(len(own)):
+            peak = own[edge] if own[edge] > peak else peak
+        for edge in range(len(own)):
+            # Smaller terms are lost in the sum, and would make later products denormal, so slow.
+            shifted = own[edge] - peak
+            terms[edge] = (
+                np.float32(0) if own[edge] == -np.inf or shifted < -40 else np.exp(shifted)
+            )
+            total += terms[edge]
+        scale = np.float32(0 if total == 0 else 1 / total)
+        for edge in range(len(own)):
+            terms[edge] *= scale
+
+
+def row_softmax(graph: Adjacency, logits: Tensor) -> Tensor:
+    out = logits.new_empty(logits.shape)
+    _over_rows(_row_softmax, graph, LINE, logits, out)
+    return out
+
+
+@kernel
+def _row_softmax_backward(
+    start: int, stop: int, ptr: Array, _: Array, shares: Array, grad: Array, out: Array
+) -> None:
+    for row in range(start, stop):
+        first, last, mean = np.uint64(ptr[row]), np.uint64(ptr[row + 1]), np.float32(0)
+        for edge in range(first, last):
+            mean += shares[edge] * grad[edge]
+        for edge in range(first, last):
+            out[edge] = shares[edge] * (grad[edge] - mean)
+
+
+def row_softmax_backward(graph: Adjacency, shares: Tensor, grad: Tensor) -> Tensor:
+    out = shares.new_empty(shares.shape)
+    _over_rows(_row_softmax_backward, graph, LINE, shares, grad, out)
+    return out
+
+
+@kernel
+def _counting_sort(ptr: Array, col: Array, ends: Array, rows: Array, order: Array) -> None:
+    for edge in range(len(col)):
+        ends[col[edge] + 2] += 1
+    for source in range(2, len(ends)):
+        ends[source] += ends[source - 1]
+    # Each source's cursor moves from its start to its end, which is the next one's start.
+    for row in range(len(ptr) - 1):
+        for edge in range(ptr[row], ptr[row + 1]):
+            place = ends[col[edge] + 1]
+            ends[col[edge] + 1] = place + 1
+            rows[place], order[place] = row, edge
+
+
+def transpose(graph: Adjacency) -> tuple[Tensor, Tensor, Tensor]:
+    """The ``ptr`` and ``col`` of the transposed graph, and the position of each of its edges."""
+    ends = torch.zeros(graph.num_sources + 2, dtype=torch.long)
+    rows, order = ends.new_empty(len(graph.col)), ends.new_empty(len(graph.col))
+    run(_counting_sort, [()], graph.ptr, graph.col, ends, rows, order)
+    return ends[:-1], rows, order

@@ -1,0 +1,58 @@
+"""The Triton kernels without a GPU: run by the interpreter, and compiled for an H100."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from graphrec import ops
+from graphrec.ops import Adjacency, backends
+
+HERE = Path(__file__).parent
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
+
+
+def test_kernels_under_the_interpreter():
+    files = [HERE / name for name in ("test_sparse.py", "test_dense.py", "test_backends.py")]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "triton"]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    done = subprocess.run([*command, *files], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_kernels_compile_for_an_h100(monkeypatch, tmp_path):
+    import triton
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    from graphrec.ops import cuda
+
+    compiled = {}
+    types = {torch.float32: "*fp32", torch.bfloat16: "*bf16", torch.int64: "*i64"}
+    types |= {int: "i32", float: "fp32"}
+
+    def compile_only(kernel, grid, *arguments, num_warps=4, **constants):
+        kinds = [types[getattr(value, "dtype", type(value))] for value in arguments]
+        signature = dict(zip(kernel.arg_names, kinds + ["constexpr"] * len(constants), strict=True))
+        aligned = {(at,): [["tt.divisibility", 16]] for at, kind in enumerate(kinds) if "*" in kind}
+        source = ASTSource(kernel, signature, constants, aligned)
+        binary = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": num_warps})
+        compiled[kernel.__name__] = binary.asm["cubin"]
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
+    monkeypatch.setattr(backends, "_load", lambda _: cuda)
+    monkeypatch.setattr(cuda.sparse, "launch", compile_only)
+    monkeypatch.setattr(cuda.dense, "launch", compile_only)
+
+    graph = Adjacency(torch.tensor([0, 1, 2]), torch.tensor([1, 0]), 2)
+    x = torch.ones(2, 208, requires_grad=True)
+    shares = ops.row_softmax(graph, ops.edge_score(graph, x, x, x[0], 0.2))
+    ops.unit(ops.weighted_sum(graph, shares, x)).sum().backward()
+    cuda.exponentiate(torch.ones(2, 41024), torch.ones(41024), torch.bfloat16)
+    assert len(compiled) == 11 and all(compiled.values())
