@@ -34,6 +34,11 @@ def unpack(entry: Entry) -> tuple[Model, dict[str, Any]]:
     )
 
 
+def altered(model: Model, settings: Mapping[str, Any]) -> Model:
+    """An unfitted ``model`` with other ``settings``."""
+    return type(model)(**model.settings() | dict(settings)) if settings else model
+
+
 class Scale(NamedTuple):
     """For each person: a member's best unseen items, and the zero and unit of its scores."""
 
@@ -98,6 +103,14 @@ class Blend(Model):
             for member, own in zip(self.members, self.arguments, strict=True)
         )
 
+    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """All the members' spaces at once, with each member's number before its names."""
+        members = []
+        for number, (member, own) in enumerate(zip(self.members, self.arguments, strict=True)):
+            settings, arguments = member.search_space(_Prefixed(trial, f"{number}."))
+            members.append((altered(member, settings), arguments | own))
+        return {"members": members}, {}
+
     def build(self, sizes: Sizes) -> None:
         for member in self.members:
             member.build(sizes)
@@ -135,6 +148,17 @@ class Blend(Model):
     def _active(self) -> list[tuple[Model, float]]:
         weights = self.weights or [1.0] * len(self.members)
         return [pair for pair in zip(self.members, weights, strict=True) if pair[1]]
+
+
+class _Prefixed:
+    """An Optuna trial whose suggestions have ``prefix`` before their names."""
+
+    def __init__(self, trial: Any, prefix: str) -> None:
+        self.trial, self.prefix = trial, prefix
+
+    def __getattr__(self, method: str) -> Any:
+        suggest = getattr(self.trial, method)
+        return lambda name, *args, **kwargs: suggest(self.prefix + name, *args, **kwargs)
 
 
 def _checked(weights: Sequence[float], count: int) -> list[float]:

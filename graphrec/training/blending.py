@@ -40,6 +40,14 @@ def chosen_length(rec: Recommender, metric: str) -> dict[str, int]:
     return {"epochs": int(rows["epoch"][rows[metric].idxmax()])}
 
 
+def chosen_score(rec: Recommender, metric: str) -> float:
+    """The validation score of what ``fit`` kept, or NaN if it had nothing to validate on."""
+    if metric not in rec.history:
+        return math.nan
+    final = rec.history[rec.history["stage"] == "blend"][-1:]
+    return float((final if len(final) else rec.history)[metric].max())
+
+
 def blended(members: Sequence[Recommender], weights: Sequence[float]) -> Recommender:
     """One recommender from several that were fitted to the same rows."""
     first = members[0]
@@ -83,9 +91,8 @@ class Shortlists:
 
     def score(self, weights: Sequence[float]) -> float:
         """The validation score of the blend with ``weights``."""
-        total = (self.scores @ self.scores.new_tensor(weights)).masked_fill(
-            self.items < 0, -math.inf
-        )
+        total = torch.tensordot(self.scores.new_tensor(weights), self.scores, dims=1)
+        total.masked_fill_(self.items < 0, -math.inf)
         # The items are sorted, so the scorer's ties go to the lower item here too.
         places = ranking.top_k(total, self.validation.depth).items
         lists = self.items.gather(1, places.clamp(min=0)).masked_fill(places < 0, -1)
@@ -137,25 +144,22 @@ def fit_blend(
     metric, device = shared["metric"], shared["device"]
     needed, advice = model.memory(Feedback.from_log(train), None)
     memory.require(needed, device, f"a member of {model!r}", advice)
-    if model.weights is not None:
-        members = _Fitter(model, fit, shared, passes=1).all(train, val, refit=refit)
-        return blended(members, model.weights)
-
-    if val is None:
-        whole, refit = train, True
-        train, val = hold_out(whole, model.needs_time, shared["seed"])
-    else:
-        whole = train + val if refit else train
-    validation = Validation(train, val, metric, device) if len(val) else None
+    fitter, weights = _Fitter(model, fit, shared), model.weights
+    whole = train + val if refit and val is not None else train
+    if val is None and weights is None and shared["warm_start"] is not None:
+        # The old members have seen whatever could be held out, so the old weights stay.
+        weights = shared["warm_start"].model.weights
+    if val is None and weights is None:
+        (train, val), refit = hold_out(whole, model.needs_time, shared["seed"]), True
+    validation = Validation(train, val, metric, device) if val is not None and len(val) else None
     if validation is None or not validation.reachable:
-        # Nothing can tell the members apart, as in a log where every user has one row.
-        members = _Fitter(model, fit, shared, passes=1).all(whole, None if refit else val)
-        return blended(members, [1 / len(members)] * len(members))
+        members = fitter.all(whole, None if refit else val)
+        return blended(members, weights or [1 / len(members)] * len(members))
 
-    fitter = _Fitter(model, fit, shared, passes=1 + refit)
+    fitter.fits_left *= 1 + refit
     members = fitter.all(train, val)
-    start = time.perf_counter()
-    weights, score = Shortlists(members, train, validation).best_weights()
+    start, shortlists = time.perf_counter(), Shortlists(members, train, validation)
+    weights, score = (weights, shortlists.score(weights)) if weights else shortlists.best_weights()
     row = {"stage": "blend", "epoch": 1, "seconds": time.perf_counter() - start, metric: score}
     history = [_joined(members), pd.DataFrame([{"member": "Blend"} | row])]
     if refit:
@@ -163,9 +167,8 @@ def fit_blend(
         del members  # A dense model would otherwise be in memory twice.
         members = [fitter.one(n, whole, None, "refit", **own) for n, own in enumerate(lengths)]
         again = _joined(members)
-        history.append(
-            again.assign(stage=("refit-" + again["stage"]).replace("refit-train", "refit"))
-        )
+        stages = ("refit-" + again["stage"]).replace("refit-train", "refit")
+        history.append(again.assign(stage=stages))
     return replace(blended(members, weights), history=pd.concat(history, ignore_index=True))
 
 
@@ -173,10 +176,10 @@ class _Fitter:
     """Fits members, each with its own arguments, checkpoint, warm start and share of the time."""
 
     def __init__(
-        self, blend: Blend, fit: Callable[..., Recommender], shared: dict[str, Any], passes: int
+        self, blend: Blend, fit: Callable[..., Recommender], shared: dict[str, Any]
     ) -> None:
         self.blend, self.fit, self.shared = blend, fit, shared
-        self.started, self.fits_left = time.monotonic(), passes * len(blend.members)
+        self.started, self.fits_left = time.monotonic(), len(blend.members)
         if fixed := {"refit", "metric", "device"} & {k for own in blend.arguments for k in own}:
             raise ValueError(f"all members share {', '.join(sorted(fixed))}: pass that to fit")
         if (old := shared["warm_start"]) is not None:
@@ -189,8 +192,8 @@ class _Fitter:
                     "of the same kinds of members, in the same order"
                 )
 
-    def all(self, train: Interactions, val: Interactions | None, **last: Any) -> list[Recommender]:
-        return [self.one(n, train, val, "fit", **last) for n in range(len(self.blend.members))]
+    def all(self, train: Interactions, val: Interactions | None) -> list[Recommender]:
+        return [self.one(n, train, val, "fit") for n in range(len(self.blend.members))]
 
     def one(
         self, number: int, train: Interactions, val: Interactions | None, step: str, **last: Any
