@@ -1,0 +1,1 @@
+"""The other libraries, each at its best. They read the arrays of ``sides.rows_file``."""

@@ -1,0 +1,157 @@
+"""Each comparison runs graphrec and its peers one after the other, each in a fresh process."""
+
+import json
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import graphrec as gr
+from benchmarks import sides, timing
+from benchmarks.results import Results
+from benchmarks.sides import compared
+
+Row = dict[str, Any]
+
+PAPER = {"dim": 256, "attention_dim": 256, "edge_dropout": 0.0}
+LAYERED = {"dim": 64, "layers": 3}
+
+
+@cache
+def _measured(function: str, arguments: str) -> Row:
+    return timing.fresh(function, **json.loads(arguments))
+
+
+def ours(function: str, log: str, **arguments: Any) -> Row:
+    return _measured(f"speed.ours.{function}", json.dumps({"log": log} | arguments))
+
+
+def peer(function: str, log: str, **arguments: Any) -> Row:
+    return _measured(f"peers.{function}", json.dumps({"rows": sides.rows_file(log)} | arguments))
+
+
+def lightgcn_epochs(log: str, epochs: int) -> dict[str, Row]:
+    step = peer("pyg.lightgcn", log, runs=30)
+    epoch = timing.per_epoch(step, step["steps_per_epoch"])
+    name = f"PyG LightGCN, {epochs} epoch{'s' if epochs > 1 else ''}"
+    return {name: epoch | {"seconds": epochs * epoch["seconds"]}}
+
+
+def default_fit(log: str) -> Row:
+    return compared(ours("default_fit", log), lightgcn_epochs(log, 3))
+
+
+def chebycf(log: str) -> Row:
+    return compared(ours("chebycf", log), lightgcn_epochs(log, 1))
+
+
+def movielens(log: str) -> Row:
+    (train, val, test), als = sides.split(log), dict(peer("implicit.tuned", log))
+    whole, numbers = train + val + test, np.array(als.pop("lists"))
+    users, places = np.indices(numbers.shape).reshape(2, -1)
+    lists = {"user": whole.users.take(users), "item": whole.items.take(numbers.ravel())}
+    report = gr.evaluate(pd.DataFrame(lists | {"rank": places + 1}), test, 20, ["recall", "ndcg"])
+    return compared(ours("default_fit", log), {"implicit ALS, tuned": als | dict(report)})
+
+
+def attentive_step(log: str) -> Row:
+    side = ours("step", log, model="AttentiveGCN", settings=PAPER, runs=20)
+    return compared(side, {"PyG, W₁ per node": peer("pyg.attentive", log, per_node=True, runs=3)})
+
+
+def attentive_step_gpu(log: str) -> Row:
+    side = ours("step", log, model="AttentiveGCN", settings=PAPER, runs=300, device="cuda")
+    plain = peer("pyg.attentive", log, per_node=False, runs=50, device="cuda")
+    return compared(side, {"PyG, as the formula reads": plain})
+
+
+def baseline_step(model: str, settings: Row, log: str) -> Row:
+    peers = {"RecBole": peer("recbole.step", log, model=model, runs=10)}
+    if model == "LightGCN":  # PyG ships neither NGCF nor GC-MC.
+        peers["PyG"] = peer("pyg.lightgcn", log, runs=30)
+    return compared(ours("step", log, model=model, settings=settings, runs=40), peers)
+
+
+def four_tasks(loss: str, log: str) -> Row:
+    return compared(ours("four_tasks", log, loss=loss), {})
+
+
+def top20(who: str, log: str) -> Row:
+    vectors = str(Path(sides.rows_file(log)).with_suffix(".als.npz"))
+    theirs = peer("implicit.top20", log, vectors=vectors)
+    return compared(ours("top20", log, vectors=vectors)[who], {"implicit": theirs[who]})
+
+
+def sasrec(part: str, log: str) -> Row:
+    peers = {name: peer(f"{name.lower()}.sasrec", log)[part] for name in ("RecTools", "RecBole")}
+    return compared(ours("sasrec", log)[part], peers)
+
+
+def index(log: str) -> Row:
+    saved = os.environ.get("GRAPHREC_INDEX_MODEL")
+    both = ours("index", log, saved=saved and str(Path(saved).resolve()))
+    return compared(both["indexed"], {"graphrec, exact": both["exact"]})
+
+
+#: For each name: the log, the comparison, and the work in words.
+COMPARISONS: dict[str, tuple[str, Callable[[str], Row], str]] = {
+    "top20-all": ("gowalla", partial(top20, "all"), "Top 20 for all Gowalla users, 64 wide"),
+    "top20-one": ("gowalla", partial(top20, "one"), "Top 20 for one Gowalla user, 64 wide"),
+    "attentive-step": ("gowalla", attentive_step, "Attentive BPR step on Gowalla, 256 wide"),
+    "lightgcn-step": (
+        "gowalla",
+        partial(baseline_step, "LightGCN", LAYERED),
+        "LightGCN step on Gowalla, 64 wide, 3 layers",
+    ),
+    "ngcf-step": (
+        "gowalla",
+        partial(baseline_step, "NGCF", LAYERED),
+        "NGCF step on Gowalla, 64 wide, 3 layers",
+    ),
+    "gcmc-step": (
+        "gowalla",
+        partial(baseline_step, "GCMC", {"dim": 64, "layers": 1}),
+        "GC-MC step on Gowalla, 64 wide, 1 layer",
+    ),
+    "sasrec-epoch": ("beauty", partial(sasrec, "epoch"), "SASRec epoch on Beauty, 64 wide"),
+    "sasrec-all": ("beauty", partial(sasrec, "all"), "SASRec top 10 for all Beauty users"),
+    "sasrec-one": ("beauty", partial(sasrec, "one"), "SASRec top 10 for one Beauty user"),
+    "chebycf": ("gowalla", chebycf, "ChebyCF on Gowalla: fit, and top 20 for all users"),
+    "movielens": ("movielens", movielens, "Default AttentiveGCN on MovieLens latest-small"),
+    "four-tasks": (
+        "amazon-book-shape",
+        partial(four_tasks, "bpr"),
+        "BPR step with K = 4, 256 wide, on a graph of Amazon-book's shape",
+    ),
+    "four-tasks-softmax": (
+        "amazon-book-shape",
+        partial(four_tasks, "softmax"),
+        "Softmax step with K = 4, 256 wide, on a graph of Amazon-book's shape",
+    ),
+    "index": ("400k-items", index, "Approximate top 20 of 400,000 items for one user"),
+    "gowalla-fit": ("gowalla", default_fit, "Default AttentiveGCN on Gowalla"),
+    "attentive-step-gpu": (
+        "gowalla",
+        attentive_step_gpu,
+        "Attentive BPR step on Gowalla, 256 wide, on a GPU",
+    ),
+}
+
+
+def main() -> None:
+    options = timing.options(__doc__, COMPARISONS)
+    results = Results("speed")
+    for name in options.names or [name for name in COMPARISONS if not name.endswith("gpu")]:
+        log, compare, work = COMPARISONS[name]
+        if options.again:
+            sides.forget(results, name=name)
+        run = partial(compare, "tiny" if options.tiny else log)
+        results.once({"name": name, "work": work}, run, "cuda" if name.endswith("gpu") else "cpu")
+
+
+if __name__ == "__main__":
+    main()
