@@ -39,7 +39,9 @@ def usual(names: Sequence[Any], role: str) -> list[int]:
 def named(names: Sequence[Any], wanted: Any) -> list[int]:
     """The positions of the columns called ``wanted``, whatever their case and outer spaces."""
     exact = [place for place, name in enumerate(names) if name == wanted]
-    return exact or [p for p, name in enumerate(names) if _untyped(name) == _untyped(wanted)]
+    if exact or is_position(wanted):
+        return exact
+    return [p for p, name in enumerate(names) if _untyped(name) == _untyped(wanted)]
 
 
 def find(names: Sequence[Any], role: str, wanted: Any = None) -> int:

@@ -66,7 +66,7 @@ class Interactions:
         complete = (self.user_numbers >= 0) & (self.item_numbers >= 0)
         times = frame.iloc[:, found["time"]] if timed else None
         if missing := len(frame) - int(complete.sum()):
-            warn_incomplete(missing, len(frame))
+            warn_incomplete(missing)
             self.dropped[INCOMPLETE] = missing
             self._keep_ids(complete)
             times = None if times is None else times[complete]
@@ -261,10 +261,10 @@ class Interactions:
         return graphs.to_temporal(self)
 
 
-def warn_incomplete(missing: int, total: int) -> None:
+def warn_incomplete(count: int) -> None:
     """Tell the caller's caller about rows that were dropped."""
-    message = f"dropped {missing:,} of {total:,} rows, which have no user or no item"
-    warnings.warn(message, stacklevel=3)
+    rows = "1 row" if count == 1 else f"{count:,} rows"
+    warnings.warn(f"dropped {rows} with no user or no item", stacklevel=3)
 
 
 def require_rows(log: Any, name: str = "the log") -> None:

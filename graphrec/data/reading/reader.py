@@ -70,7 +70,7 @@ def read(
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     if dropped[INCOMPLETE]:
-        warn_incomplete(dropped[INCOMPLETE], len(log) + sum(dropped.values()))
+        warn_incomplete(dropped[INCOMPLETE])
     log.dropped = {reason: count for reason, count in dropped.items() if count}
     return log
 

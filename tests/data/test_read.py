@@ -1,0 +1,329 @@
+import bz2
+import datetime
+import gzip
+import io
+import json
+import lzma
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import graphrec as gr
+from graphrec.data.reading import delimited, files
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+CLEAN = "user,item,rating,time\n1,café,4.5,30\n1,007,3,10\n17850,NA,5,20\n2,7,4,40\n"
+ROWS = [(1, "café", 30), (1, "007", 10), (17850, "NA", 20), (2, "7", 40)]
+BODY = CLEAN.partition("\n")[2]
+CELLS = [line.split(",") for line in CLEAN.splitlines()]
+RECORDS = [{"user": user, "item": item, "time": time} for user, item, time in ROWS]
+POSITIONS = {"user": 0, "item": 1, "time": 3}
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The rows that a file with this content gives."""
+
+    def read(content, name="log.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(gr.read(path, **options).to_frame().itertuples(index=False, name=None))
+
+    return read
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def parquet(table):
+    pq.write_table(table, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+TWINS = {
+    "clean.csv": CLEAN,
+    "semicolons.csv": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs.tsv": CLEAN.replace(",", "\t"),
+    "pipes.txt": CLEAN.replace(",", "|"),
+    "colons.dat": CLEAN.replace(",", "::"),
+    "aligned.txt": CLEAN.replace(",", "   "),
+    "padded.csv": CLEAN.replace(",", " , "),
+    "quoted.csv": "\n".join(",".join(f'"{cell}"' for cell in row) for row in CELLS),
+    "crlf.csv": CLEAN.replace("\n", "\r\n"),
+    "cr.csv": CLEAN.replace("\n", "\r"),
+    "title.csv": "Ratings, as of May\n\nShop 5,,,\n" + CLEAN,
+    "excel-hint.csv": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank-rows.csv": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "trailing-commas.csv": "user,item,rating,time\n" + BODY.replace("\n", ",\n"),
+    "one-trailing-comma.csv": CLEAN.replace("10\n", "10,\n"),
+    "short-rows.csv": CLEAN.replace("time", "time,note").replace("10\n", "10,hello\n"),
+    "multiline.csv": CLEAN.replace("4.5", '"a,b,c,d\ne,f,g,h\ni,j,k,l\nm,n,o,p\n"'),
+    "two-exports.csv": CLEAN.replace("10\n", "10\nuser,item,rating,time\n"),
+    "floats.csv": CLEAN.replace("17850", "17850.0").replace("30\n", "30.0\n"),
+    "protected.csv": CLEAN.replace("007", '="007"'),
+    "names.csv": " Customer ID ,StockCode,Rating,TIMESTAMP\n" + BODY,
+    "recbole.inter": ("user_id:token,item_id:token,rating:float,timestamp:float\n" + BODY).replace(
+        ",", "\t"
+    ),
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "windows.csv": CLEAN.encode("cp1252"),
+    "utf-16.txt": CLEAN.replace(",", "\t").encode("utf-16"),
+    "log.csv.gz": gzip.compress(CLEAN.encode()),
+    "log.csv.bz2": bz2.compress(CLEAN.encode()),
+    "log.csv.xz": lzma.compress(CLEAN.encode()),
+    "mac.zip": zipped({"export/log.csv": CLEAN, "__MACOSX/export/._log.csv": "\0"}),
+    "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)).replace("17850", '"17850"'),
+    "lines.json.gz": gzip.compress("\n".join(map(json.dumps, RECORDS)).encode()),
+    "array.json": json.dumps(RECORDS, indent=2),
+    "log.parquet": parquet(pa.Table.from_pylist(RECORDS)),
+    "categories.parquet": parquet(pa.table(pd.DataFrame(RECORDS).astype({"item": "category"}))),
+    "log.xlsx": workbook(
+        notes=[["Hello"]], log=[["Title"], [], ["User", "Item", "Time"], *ROWS, []]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_a_file_gives_the_same_log_as_its_clean_twin(read, name):
+    assert read(TWINS[name], name) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (BODY, POSITIONS),
+        (BODY.replace(",", "::"), POSITIONS),
+        ("My shop\n\n" + BODY, POSITIONS),
+        (CLEAN, POSITIONS),
+        ("who,what,stars,when\n" + BODY, POSITIONS),
+        ("1,2,3,4\n" + BODY, POSITIONS | {"header": True}),
+        ("Title\n Who ,WHAT,stars,when\n" + BODY, {"user": "who", "item": "What", "time": "when"}),
+        (CLEAN.replace(",", "~~"), {"delimiter": "~~"}),
+        (CLEAN.encode("utf-16-le"), {"encoding": "utf-16-le"}),
+    ],
+)
+def test_options_say_what_the_file_does_not(read, content, options):
+    assert read(content, **options) == ROWS
+
+
+def test_an_archive_or_workbook_with_several_logs_needs_a_name(read):
+    archive = zipped({"a/ratings.csv": CLEAN, "a/tags.csv": "user,item\n1,2"})
+    book = workbook(old=[["user", "item"], [1, 2]], new=CELLS)
+    for content, name, member in [(archive, "a.zip", "ratings.csv"), (book, "a.xlsx", "new")]:
+        with pytest.raises(ValueError, match=f"{member}.*member="):
+            read(content, name)
+        assert read(content, name, member=member) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("cells", "ids"),
+    [
+        ("7 17850.0 -3 0", [7, 17850, -3, 0]),
+        ("007 7 NA", ["007", "7", "NA"]),
+        ("1 01", ["1", "01"]),
+        ("0 00", ["0", "00"]),
+        ("1 1.5", ["1", "1.5"]),
+        ("1 +1 1e3 0x10", ["1", "+1", "1e3", "0x10"]),
+        ("9007199254740993.0 1", [2**53 + 1, 1]),
+        ("18446744073709551615 1", ["18446744073709551615", "1"]),
+        ("'tis #1 null", ["'tis", "#1", "null"]),
+    ],
+)
+def test_ids_become_integers_only_if_that_loses_nothing(read, cells, ids):
+    content = "user,item\n" + "".join(f"u,{cell}\n" for cell in cells.split())
+    assert [item for _, item in read(content)] == ids
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "user,item\n9007199254740992,a\n,b\n9007199254740993,a\n"),
+        ("a.csv", "user,item\n9007199254740992,a\n9007199254740993,a\nTotal\n"),
+        ("a.csv", "user,item,x\n9007199254740992,a,1\n,,2\n9007199254740993,a,3\n"),
+        ("a.jsonl", "".join(f'{{"user": {u}, "item": "a"}}\n' for u in (2**53, "null", 2**53 + 1))),
+        ("a.parquet", parquet(pa.table({"user": [2**53, None, 2**53 + 1], "item": ["a"] * 3}))),
+    ],
+)
+def test_a_row_with_no_user_costs_no_digits_and_is_counted(read, name, content):
+    with pytest.warns(UserWarning, match="dropped 1 row ") as caught:
+        assert read(content, name) == [(2**53, "a"), (2**53 + 1, "a")]
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_what_turns_up_late_in_a_long_file_still_counts(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1000)
+    rows = [(n * n * n * 1000, str(n)) for n in range(3000)] + [(1, "007"), (2, "é")]
+    lines = [f"{user},{item}" + ("" if user % 7 == 0 else ",x") for user, item in rows]
+    assert read("\n".join(["user,item,note", *lines]).encode("cp1252")) == rows
+
+
+def test_lists_of_a_user_and_their_items(read):
+    content = "1 10 12 11\n\n2 11 \n3\n"
+    assert read(content, "train.txt") == [(1, 10), (1, 12), (1, 11), (2, 11)]
+    timed = read("u b a\nv a b\n", "a.txt", format="lists", time="position")
+    assert timed == [("u", "b", 0), ("u", "a", 1), ("v", "a", 2), ("v", "b", 3)]
+
+
+def test_two_bare_columns_are_the_user_and_the_item(read):
+    assert read("1,10\n2,20\n") == [(1, 10), (2, 20)]
+    assert read("ann,tea\nbob,milk\n", user=1, item=0) == [("tea", "ann"), ("milk", "bob")]
+
+
+@pytest.mark.parametrize(
+    ("where", "times"),
+    [
+        ("rating >= 4", [1, 3]),
+        ("Rating<4,5", [2, 3]),
+        ("rating == 4", [3]),
+        ("event == purchase", [1, 4]),
+        ("event in cart, 'purchase'", [1, 3, 4]),
+        ("event not in (cart, purchase)", [2]),
+        (["event != view", "3 > 1"], [3, 4]),
+    ],
+)
+def test_where_keeps_the_rows_that_meet_it(read, where, times):
+    rows = ["1;1;4,5;1;purchase", "1;2;3;2;view", "1;3;4,0;3;cart", "1;4;NA;4;Purchase"]
+    content = "\n".join(["user;item;rating;time;event", *rows])
+    assert [time for *_, time in read(content, where=where)] == times
+
+
+def test_the_summary_counts_every_row_left_out(tmp_path):
+    (path := tmp_path / "log.csv").write_text("Title\n" + CLEAN + ",x,5,1\n", encoding="utf-8")
+    with pytest.warns(UserWarning, match="dropped 1 row "):
+        summary = gr.read(path, where="rating > 3").summary()
+    assert summary.endswith("1 (title), 1 (no user or item), 1 (not rating > 3)")
+
+
+def times_file(*times):
+    return "user,item,time\n" + "".join(f'u,{n},"{time}"\n' for n, time in enumerate(times))
+
+
+@pytest.mark.parametrize(
+    ("spelled", "options"),
+    [
+        ("%Y-%m-%d %H:%M:%S", {}),
+        ("%Y-%m-%dT%H:%M", {}),
+        ("%Y/%m/%d %H:%M", {}),
+        ("%d/%m/%Y %H:%M", {}),
+        ("%d.%m.%y, %H:%M:%S", {"dayfirst": True}),
+        ("%m/%d/%Y %I:%M %p", {}),
+        ("%m-%d-%Y %H:%M", {"dayfirst": False}),
+        ("%d %b %Y %H:%M", {}),
+        ("%B %d, %Y %I:%M %p", {}),
+    ],
+)
+def test_dates_in_any_one_format(read, spelled, options):
+    times = [datetime.datetime(2024, 5, 1, 0, 5), datetime.datetime(1999, 12, 13, 15, 30)]
+    content = times_file(*(time.strftime(spelled) for time in times))
+    assert [time for *_, time in read(content, **options)] == times
+
+
+@pytest.mark.parametrize(
+    ("spelled", "expected"),
+    [
+        (["1700000000123", "1700000000124"], [1700000000123, 1700000000124]),
+        (["1700000000.25", "1700000001"], [1700000000.25, 1700000001]),
+        (
+            ["2024-01-01T10:00:00+02:00", "2024-01-01T09:00:00Z"],
+            ["2024-01-01 08:00Z", "2024-01-01 09:00Z"],
+        ),
+        (["2024-01-01 10:00:00 UTC"], ["2024-01-01 10:00Z"]),
+        (["13/01/2024 00:30 +0100"], ["2024-01-12 23:30Z"]),
+        (
+            ["2024-01-01 10:00:00.000000001", "2024-01-02"],
+            ["2024-01-01 10:00:00.000000001", "2024-01-02"],
+        ),
+        (["01/01/2024", "2/2/2024"], ["2024-01-01", "2024-02-02"]),
+    ],
+)
+def test_times_are_exact(read, spelled, expected):
+    expected = [pd.Timestamp(time) if isinstance(time, str) else time for time in expected]
+    assert [time for *_, time in read(times_file(*spelled))] == expected
+
+
+def test_dates_in_a_workbook(read):
+    times = [datetime.datetime(2024, 2, 1), datetime.datetime(2024, 2, 1, 10, 30, 5)]
+    content = workbook(log=[["user", "item", "date"], *[[1, 2, time] for time in times]])
+    assert read(content, "a.xlsx") == [(1, 2, time) for time in times]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("", {}, "empty"),
+        ("user,item\n\n", {}, "empty"),
+        ("user,item\n1,\n", {}, "no row has both"),
+        ("who,what\n1,2\n", {}, "no user column among 'who', 'what': set user="),
+        ("user_id,item_id,movie_id,ItemID\n1,2,3,4\n", {}, "2 columns could be the item"),
+        (CLEAN, {"item": "product"}, "no column 'product'"),
+        (CLEAN, {"item": 9}, "no column 9"),
+        (BODY, {}, "no header: set user="),
+        ("u,NA\nv,1\nw,2\n", {"user": 0, "item": 1}, "header=True or header=False"),
+        ("user\n1\n2\n", {}, "delimiter="),
+        (CLEAN.replace("café", "tea, green"), {}, "more than 4 cells"),
+        (CLEAN.replace("007", '"007'), {}, "quote .* on line 3"),
+        (CLEAN.replace(",10", ',"10'), {"time": False}, "quote .* on line 3"),
+        (CLEAN.replace("17850", "1.23457E+15"), {}, "rounded the ID"),
+        (CLEAN.replace(",40\n", ","), {}, "time is missing in 1 .*time=False"),
+        (times_file("01/02/2024", "03/02/2024"), {}, "'01/02/2024' could .* dayfirst="),
+        (times_file("13/02/2024", "02/13/2024"), {}, "'02/13/2024' is not a date with its day"),
+        (times_file("13/02/2024"), {"dayfirst": False}, "not a date with its month first"),
+        (times_file("2024-01-01", "01/02/2024"), {}, "different formats"),
+        (times_file("2024-01-01", "2024-13-01"), {}, "2024-13-01"),
+        (times_file("2024-01-01 10:00Z", "2024-01-01 10:00"), {}, "zone"),
+        (times_file("1700000000", "1700000000000"), {}, "different units"),
+        (times_file("1.7E+12"), {}, "rounded the time"),
+        (times_file("10:30"), {}, "'10:30' is not a number or a date"),
+        (CLEAN, {"where": "rating"}, "cannot read the condition"),
+        (CLEAN, {"where": "stars > 3"}, "no column 'stars'"),
+        (CLEAN, {"where": "item > 3"}, "needs numbers"),
+        (CLEAN, {"where": "rating > 9"}, "no row meets .*'4.5'"),
+        (CLEAN, {"format": "xml"}, "unknown format"),
+        (CLEAN, {"encoding": "utf-9"}, "check encoding="),
+        (np.random.default_rng(0).bytes(10_000), {}, "binary"),
+        (gzip.compress(CLEAN.encode())[:-9], {"name": "a.gz"}, "cannot be unpacked"),
+        (CLEAN, {"name": "a.zip"}, "cannot be unpacked"),
+        (CLEAN, {"name": "a.xlsx"}, "not a workbook"),
+        (CLEAN, {"name": "a.parquet"}, "not a parquet file"),
+        (workbook(a=[["user", "item"], [2.0**60, 1]]), {"name": "a.xlsx"}, "rounded the ID"),
+        ('{"user": 1, "item": 2}\n{"user": 1, "it', {"name": "a.jsonl"}, "line 2 is not JSON"),
+        ('{"user": 1, "item": [2, 3]}', {"name": "a.jsonl"}, "one number or text"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_safely_is_refused_with_its_cause(read, content, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content, **options)
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.zip", "a.xlsx"])
+def test_an_archive_that_unpacks_past_the_limit_is_refused(read, monkeypatch, name):
+    monkeypatch.setattr(files, "ALWAYS_ALLOWED", files.MIB)
+    text = b"user,item\n" + b"1,2\n" * files.MIB
+    with pytest.raises(ValueError, match="unpacks to more than 1 MiB"):
+        read(gzip.compress(text) if name.endswith("gz") else zipped({"a.csv": text}), name)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nowhere\.csv"):
+        gr.read(tmp_path / "nowhere.csv")
