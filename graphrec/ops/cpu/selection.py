@@ -1,7 +1,7 @@
 """CPU kernels that keep each person's best items while the scores go by.
 
 A person's list is a heap whose root is the worst entry. Nearly every score is below the root, and
-is passed over in one vector comparison. Lists start full of ``(-inf, -1)``.
+is passed over in one vector comparison. Entries are keys of 64 bits, made by :func:`_key`.
 """
 
 from collections.abc import Callable
@@ -30,46 +30,53 @@ MIN_TILED = 4
 #: From this many people on, it pays to sort the items by the length of their vectors.
 MIN_SORTED = 1024
 
+_LAST = 0xFFFFFFFE
+_INFINITY = 0x7F800000
+_NAN = np.iinfo(np.int64).max
+
+#: The key of item -1 with a score of ``-inf``.
+_EMPTY = (-_INFINITY << 32) + _LAST + 1
+
 
 @inlined
-def _worse(score: float, number: int, other_score: float, other_number: int) -> bool:
-    return score < other_score or (score == other_score and number > other_number)
+def _key(score: float, number: int) -> int:
+    """One integer that rises with the score and then falls with the item's number."""
+    bits = np.int64(np.float32(score).view(np.int32))
+    size = bits & 0x7FFFFFFF
+    return _NAN if size > _INFINITY else ((-size if bits < 0 else size) << 32) + _LAST - number
 
 
-@kernel
-def _replace_root(best: Array, numbers: Array, size: int, score: float, number: int) -> None:
+@inlined
+def _score(key: int) -> np.float32:
+    size = key >> 32
+    return np.uint32(0x80000000 - size if size < 0 else size).view(np.float32)
+
+
+@inlined
+def _offer(heap: Array, hidden: Array, score: float, number: int) -> None:
+    """Put an item in a list, in place of the worst, if it belongs there."""
+    key = _key(score, number)
+    if key <= heap[0] or hidden[number >> 3] >> (number & 7) & 1:
+        return
     at, child = 0, 1
-    while child < size:
-        right = min(child + 1, size - 1)
-        if _worse(best[right], numbers[right], best[child], numbers[child]):
-            child = right
-        if not _worse(best[child], numbers[child], score, number):
+    while child < len(heap):
+        child += heap[min(child + 1, len(heap) - 1)] < heap[child]
+        if heap[child] >= key:
             break
-        best[at], numbers[at] = best[child], numbers[child]
+        heap[at] = heap[child]
         at, child = child, 2 * child + 1
-    best[at], numbers[at] = score, number
-
-
-@inlined
-def _offer(best: Array, numbers: Array, hidden: Array, score: float, number: int) -> None:
-    """Put an item in a list if it belongs there. NaN goes in as the best of all, numbered -2."""
-    if not (_worse(score, number, best[0], numbers[0]) or hidden[number >> 3] >> (number & 7) & 1):
-        if np.isnan(score):
-            score, number = np.float32(np.inf), -2
-        _replace_root(best, numbers, len(best), score, number)
+    heap[at] = key
 
 
 @kernel
-def _sort(best: Array, numbers: Array) -> bool:
-    """Turn heaps into lists, best first. Says whether any of them met a NaN."""
+def _unpack(rising: Array, numbers: Array, best: Array) -> bool:
+    """Turn sorted keys into lists, best first. Says whether any of them stands for NaN."""
     failed = False
-    for person in range(len(best)):
-        scores, items = best[person], numbers[person]
-        for size in range(len(scores) - 1, 0, -1):
-            score, number = scores[size], items[size]
-            scores[size], items[size] = scores[0], items[0]
-            _replace_root(scores, items, size, score, number)
-        failed |= items[0] == -2
+    for person in range(len(rising)):
+        for place in range(rising.shape[1]):
+            key = rising[person, -1 - place]
+            numbers[person, place], best[person, place] = _LAST - (key & 0xFFFFFFFF), _score(key)
+            failed |= key == _NAN
     return failed
 
 
@@ -82,20 +89,21 @@ def _mark(ptr: Array, values: Array, bits: Array) -> None:
 
 
 @kernel
-def _scan_scores(best: Array, numbers: Array, hidden: Array, scores: Array) -> None:
+def _scan_scores(heaps: Array, hidden: Array, scores: Array) -> None:
     count = scores.shape[1]
     for person in range(len(scores)):
-        own = scores[person]
+        own, heap, limit = scores[person], heaps[person], splat(-np.inf)
         for at in range(0, count, LANES):
-            if at + LANES > count or reaches(load(own, at), splat(best[person, 0])):
-                for number in range(at, min(at + LANES, count)):
-                    _offer(best[person], numbers[person], hidden[person], own[number], number)
+            hits = reaches(load(own, at), limit) if at + LANES <= count else (1 << count - at) - 1
+            while hits:
+                number, hits = at + trailing_zeros(hits), hits & (hits - 1)
+                _offer(heap, hidden[person], own[number], number)
+                limit = splat(_score(heap[0]))
 
 
 @kernel
 def _scan_products(
-    best: Array,
-    numbers: Array,
+    heaps: Array,
     hidden: Array,
     panels: Array,
     limits: Array,
@@ -108,7 +116,8 @@ def _scan_products(
     count, dim = table.shape
     block = ROWS * (BLOCK // (ROWS * dim) + 1)
     for first in range(0, count, block):
-        for base in range(0, len(best), LANES):
+        for base in range(0, len(heaps), LANES):
+            real = (1 << min(LANES, len(heaps) - base)) - 1
             # No score is above the product of the two lengths, and later items are no longer.
             limit = load(limits, base)
             if not reaches(load(user_lengths, base) * splat(item_lengths[first]), limit):
@@ -118,14 +127,17 @@ def _scan_products(
                 scores, hits = tile(table, at * dim, dim, 1, panels, base * dim, LANES, dim), 0
                 for row in range(ROWS):
                     hits |= reaches(scores[row], limit)
-                while hits:
-                    index = trailing_zeros(hits)
-                    hits, person = hits & (hits - 1), base + index
-                    if person < len(best):
-                        heap = best[person], numbers[person], hidden[person]
-                        for row in range(fresh - at, ROWS):
-                            _offer(*heap, lane(scores[row], index), order[at + row])
-                        limits[person] = best[person, 0]
+                if not hits:
+                    continue
+                for row in range(fresh - at, ROWS):
+                    hits = reaches(scores[row], limit) & real
+                    while hits:
+                        index, hits = trailing_zeros(hits), hits & (hits - 1)
+                        heap = heaps[base + index]
+                        _offer(
+                            heap, hidden[base + index], lane(scores[row], index), order[at + row]
+                        )
+                        limits[base + index] = _score(heap[0])
                 limit = load(limits, base)
 
 
@@ -152,16 +164,15 @@ def _select(
     ptr, values = (None, None) if hidden is None else (array(hidden.ptr), array(hidden.values))
 
     def fill(start: int, stop: int) -> None:
-        heaps = best[start:stop], numbers[start:stop]
-        heaps[0].fill(-np.inf)
-        heaps[1].fill(-1)
-        bits = np.zeros((len(heaps[0]), (count + 7) // 8), np.uint8)
+        heaps = np.full((min(stop, people) - start, k), _EMPTY)
+        bits = np.zeros((len(heaps), (count + 7) // 8), np.uint8)
         if denied is not None:
             bits[:] = denied
         if ptr is not None:
             _mark(ptr[start:], values, bits)
-        scan(start, stop, *heaps, bits)
-        if _sort(*heaps):
+        scan(start, stop, heaps, bits)
+        heaps.sort()
+        if _unpack(heaps, numbers[start:stop], best[start:stop]):
             raise ValueError(NOT_A_NUMBER)
 
     size = min(GROUP, LANES * (people // (LANES * torch.get_num_threads()) + 1))
@@ -217,7 +228,8 @@ def of_products(
         padded[: len(group)] = group
         limits = np.full(len(padded), np.inf, np.float32)
         limits[: len(group)] = -np.inf
-        panels = padded.reshape(-1, LANES, dim).transpose(0, 2, 1).copy()
+        # Memory from torch is aligned, so that no vector straddles two cache lines.
+        panels = array(torch.from_numpy(padded).view(-1, LANES, dim).mT)
         _scan_products(*lists, panels, limits, _lengths(padded), table, order, lengths)
 
     return _select(scan, (people, count, k), hidden, allowed)
