@@ -63,9 +63,8 @@ def people(
 
 def _labels(ids: list[Any]) -> pd.Index:
     """``ids`` in one type if they all have it. Integers beside ``None`` must not become floats."""
-    return pd.Index(
-        ids, dtype=None if len(set(map(type, ids))) == 1 else object, tupleize_cols=False
-    )
+    plain = set(map(type, ids)) in ({int}, {str}, {float}, {np.int64})
+    return pd.Index(ids, dtype=None if plain else object, tupleize_cols=False)
 
 
 def log(given: Any) -> Interactions:

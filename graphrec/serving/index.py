@@ -21,11 +21,9 @@ _FLOATS_AT_ONCE = 2**22
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    r"""An `HNSW graph <https://arxiv.org/abs/1603.09320>`__ of the items, in 8-bit numbers.
+    """An `HNSW graph <https://arxiv.org/abs/1603.09320>`__ of the items, in 8-bit numbers.
 
-    The graph is searched by cosine. One more coordinate, :math:`\sqrt{M^2 - \|x\|^2}` with
-    :math:`M` the largest norm, gives all items one length, so that the order by cosine is the order
-    by dot product. The ``breadth`` candidates found are then scored in float32.
+    A search by dot product finds ``breadth`` candidates, which are then scored in float32.
     """
 
     graph: Any
@@ -37,12 +35,13 @@ class Index:
     def build(cls, items: Tensor, breadth: int) -> "Index":
         """Index ``items``, ``float32 [items, dim]``."""
         usearch = extras.require("usearch.index", "index")
-        squares = items.norm(dim=1).square()
-        slack = (squares.max() - squares).sqrt()
-        graph = usearch.Index(ndim=items.shape[1] + 1, metric="cos", dtype="i8")
-        for numbers in torch.arange(len(items)).split(_ITEMS_AT_ONCE):
-            points = _bytes(items[numbers], slack[numbers])
-            graph.add(numbers.numpy(), points, threads=torch.get_num_threads())
+        graph = usearch.Index(ndim=items.shape[1], metric="ip", dtype="i8")
+        vectors = items.cpu().numpy()
+        # One scale for all, but a few outliers are shrunk so that the rest keep their digits.
+        limit = float(np.quantile(_largest(vectors), 0.999))
+        for start in range(0, len(vectors), _ITEMS_AT_ONCE):
+            points = _bytes(vectors[start : start + _ITEMS_AT_ONCE], limit)
+            graph.add(start + np.arange(len(points)), points, threads=torch.get_num_threads())
         return cls(graph, breadth)
 
     @classmethod
@@ -92,7 +91,7 @@ class Index:
         self, users: Tensor, count: int, hidden: Ragged | None, allowed: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """``[people, count]`` item numbers, sorted for the sake of ties, and which may be shown."""
-        points = _bytes(users, users.new_zeros(len(users)))
+        points = _bytes(users.cpu().numpy())
         with self.lock:
             threads = min(len(users), torch.get_num_threads())
             matches = self.graph.search(points, count, threads=threads)
@@ -110,8 +109,11 @@ class Index:
         return torch.from_numpy(candidates.clip(min=0)), torch.from_numpy(usable)
 
 
-def _bytes(vectors: Tensor, last: Tensor) -> np.ndarray:
-    """``vectors`` with one more coordinate, each scaled to fill ``int8``, which cosines ignore."""
-    points = np.column_stack([vectors.cpu().numpy(), last.cpu().numpy()])
-    largest = np.abs(points).max(1, keepdims=True).clip(min=1e-30)
-    return np.rint(points * (127 / largest)).astype(np.int8)
+def _largest(vectors: np.ndarray) -> np.ndarray:
+    return np.maximum(vectors.max(1), -vectors.min(1))
+
+
+def _bytes(vectors: np.ndarray, limit: float = 0) -> np.ndarray:
+    """``vectors`` as ``int8``, where 127 stands for ``limit``, or a vector's entry beyond that."""
+    largest = _largest(vectors).clip(min=max(limit, 1e-30))
+    return np.rint(vectors * (127 / largest[:, None])).astype(np.int8)

@@ -1,9 +1,11 @@
-"""From a model to ranked lists on the CPU, and from those to the columns of a DataFrame."""
+"""From a model to ranked lists on the CPU, and from those to a DataFrame."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -13,6 +15,11 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
 from graphrec.ranking import Ranking
+
+try:
+    import pandas.api.internals as _internals
+except ImportError:  # before pandas 3
+    _internals = None
 
 Ranker = Callable[[Query, int, Ragged | None, Tensor | None], Ranking]
 
@@ -87,16 +94,36 @@ def user_vectors(model: Model, query: Query) -> Tensor:
     return torch.cat([model.user_vectors(piece).cpu() for piece in pieces])
 
 
-def columns(
-    name: str, people: Any, found: Ranking, items: Vocabulary
-) -> tuple[dict[str, Any], np.ndarray]:
-    """A row for each item found, with ``people`` in the column ``name``; and each row's person."""
+def table(
+    name: str, people: Any, found: Ranking, items: Vocabulary, fallback: Tensor | None = None
+) -> pd.DataFrame:
+    """A row for each item found, with ``people`` in the column ``name``."""
     numbers = found.items.numpy()
     filled = numbers >= 0
     owners, places = filled.nonzero()
-    return {
-        name: people.take(owners),
+    columns = {
+        name: (_array(people) if isinstance(people, pd.Index) else people).take(owners),
         "item": items.take(numbers[filled]),
         "score": found.scores.numpy()[filled],
         "rank": places + 1,
-    }, owners
+    }
+    if fallback is not None:
+        columns["fallback"] = fallback.numpy()[owners]
+    if _internals is None:
+        return pd.DataFrame(columns, copy=False)
+    # The constructor's checks would take as long as ranking one user does.
+    blocks = [
+        (column[None] if isinstance(column, np.ndarray) else column, np.array([place]))
+        for place, column in enumerate(columns.values())
+    ]
+    header = _header(*columns).view()
+    return _internals.create_dataframe_from_blocks(blocks, pd.RangeIndex(len(owners)), header)
+
+
+def _array(ids: pd.Index) -> Any:
+    return ids.to_numpy() if isinstance(ids.dtype, np.dtype) else ids.array
+
+
+@cache
+def _header(*names: str) -> pd.Index:
+    return pd.Index(names)

@@ -167,7 +167,7 @@ class Recommender:
             found = lists.ranked(self.model, Query.anonymous(own), k, own)
         else:
             found = lists.ranked(self._cosines, Query(own.values, own), k, own)
-        return pd.DataFrame(lists.columns("query", ids, found, self.items)[0], copy=False)
+        return lists.table("query", ids, found, self.items)
 
     @torch.no_grad()
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
@@ -260,12 +260,10 @@ class Recommender:
         allowed, denied = arguments.filters(allow, deny, people, self.items)
         hidden = arguments.joined(query.histories if exclude_seen else None, denied)
         if not fallback:
-            found = self._rank(query, k, hidden, allowed)
-            return pd.DataFrame(lists.columns("user", people, found, self.items)[0], copy=False)
+            return lists.table("user", people, self._rank(query, k, hidden, allowed), self.items)
         cold = query.histories.lengths == 0
         found = lists.either(cold, self._rank_popular, self._rank, query, k, hidden, allowed)
-        columns, owners = lists.columns("user", people, found, self.items)
-        return pd.DataFrame(columns | {"fallback": cold.numpy()[owners]}, copy=False)
+        return lists.table("user", people, found, self.items, fallback=cold)
 
     def _rank(self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None) -> Ranking:
         if self.index is None:
@@ -297,7 +295,9 @@ class Recommender:
     @cached_property
     def _cosines(self) -> Model | None:
         vectors = self.model.item_vectors()
-        return None if vectors is None else lists.Table.of_cosines(vectors.detach())
+        if vectors is None or vectors.shape[1] == 1:  # One number an item has no direction.
+            return None
+        return lists.Table.of_cosines(vectors.detach())
 
 
 def load(

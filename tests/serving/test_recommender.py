@@ -153,6 +153,11 @@ def test_similar_items_by_cosine(log_of, serve):
     np.testing.assert_allclose(found["score"][:3], [0.8, 0.6, -1], rtol=1e-6)
 
 
+def test_under_popularity_the_similar_items_are_the_popular_ones(log_of):
+    rec = gr.fit(gr.Popularity(), log_of(u="abcd", v="cd", w="d"))
+    assert lists(rec.similar(["a", "d"]), "query") == {"a": "dcb", "d": "cab"}
+
+
 def test_a_model_without_vectors(log_of, serve):
     table = torch.tensor([[9.0, 1, 2], [0, 9, 5], [4, 3, 9]])
     rec = serve(log_of(u="ab", v="c"), model=Overlap(table))
