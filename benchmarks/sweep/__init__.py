@@ -1,0 +1,1 @@
+"""Every public call on logs of several shapes: ``python -m benchmarks.sweep [PART...]``."""
