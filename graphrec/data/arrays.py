@@ -7,12 +7,15 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     """The positions that sort ``keys``; equal keys keep their order."""
     if keys.dtype.kind == "M":
         keys = keys.view(np.int64)
-    if keys.dtype == np.int64 and len(keys):
+    if (keys[1:] >= keys[:-1]).all():  # logs often come sorted
+        return np.arange(len(keys))
+    if keys.dtype == np.int64:
         low, bits = int(keys.min()), len(keys).bit_length()
         if (int(keys.max()) - low).bit_length() + bits < 64:
             # With each position packed under its key, NumPy's vectorised sort does the job,
             # several times faster than its stable one.
-            packed = (keys - low) << bits
+            packed = keys - low
+            packed <<= bits
             packed |= np.arange(len(keys))
             packed.sort()
             packed &= (1 << bits) - 1
@@ -57,4 +60,7 @@ def compact(numbers: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ``numbers`` (all below ``size``), sorted, and each number's place among them."""
     present = np.zeros(size, dtype=bool)
     present[numbers] = True
-    return np.flatnonzero(present), (present.cumsum() - 1)[numbers]
+    kept = np.flatnonzero(present)
+    if not len(kept) or kept[-1] < len(kept):  # no gaps to close
+        return kept, numbers.astype(np.int64, copy=False)
+    return kept, (present.cumsum() - 1)[numbers]

@@ -1,6 +1,7 @@
 """Times that are spelled as text, in one format for a whole column."""
 
 from contextlib import suppress
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -13,10 +14,10 @@ _YEAR_LAST = (
 # A date that starts with its year or names its month can be read in only one way.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _PLAIN = rf"(?i)^\d{{4}}([-/.]\d\d?[-/.]\d|\d{{4}}T)|\d.*{_MONTH}.*\d\d|{_MONTH}\D*\d+\D.*\d\d"
-_ZONE = r"(?i)(:\d\d|T\d{4}).*(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)$"
+_ZONE = r"(?i)(:\d\d|T\d{4}).*(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)( \d{4})?$"
 _ADVICE = "give the column one format, or leave times out with time=False"
 
-Text = pa.Array | pa.ChunkedArray
+Text: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def epoch_unit(time: float) -> str | None:
@@ -42,7 +43,7 @@ def parse(text: Text, dayfirst: bool | None = None) -> pd.Series:
         with suppress(pa.ArrowInvalid):
             zone = "UTC" if _matches(text[:1], _ZONE).true_count else None
             return text.cast(pa.timestamp("us", zone)).to_pandas()
-    codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(text))
+    codes, distinct = pd.arrays.ArrowExtensionArray(text).factorize()
     return (
         _parse(pc.utf8_trim_whitespace(pa.array(distinct)), dayfirst)
         .take(codes)
@@ -67,16 +68,13 @@ def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
         if rounded := text.filter(_matches(text, r"^\d\.\d{1,5}E\+\d\d$")):
             raise ValueError(f"a spreadsheet has rounded the time {rounded[0]}: export it in full")
         whole = pc.replace_substring_regex(text, r"\.0+$", "")
-        return (
-            pd.to_numeric(whole.to_pandas())
-            if _all(whole, r"^-?\d+$")
-            else text.cast(pa.float64()).to_pandas()
-        )
+        is_whole = not _matches(whole, r"^-?\d+$").false_count
+        return whole.cast(pa.int64() if is_whole else pa.float64()).to_pandas()
     _require_alike(text, _ZONE, "do not both have a zone")
     zoned = bool(_matches(text[:1], _ZONE).true_count)
     try:
         if kinds[0] == _PLAIN:
-            return pd.to_datetime(text.to_pandas(), format="mixed", utc=zoned)
+            return pd.to_datetime(pd.Series(text.to_pandas()), format="mixed", utc=zoned)
         return _year_last(text, dayfirst, zoned)
     except OverflowError as error:
         raise ValueError(f"a time is out of range ({error}): {_ADVICE}") from error
@@ -111,10 +109,6 @@ def _year_last(text: Text, dayfirst: bool | None, zoned: bool) -> pd.Series:
 def _matches(text: Text, pattern: str) -> pa.BooleanArray:
     found = pc.match_substring_regex(text, pattern)
     return found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
-
-
-def _all(text: Text, pattern: str) -> bool:
-    return not _matches(text, pattern).false_count
 
 
 def _require_alike(text: Text, pattern: str, complaint: str) -> None:

@@ -151,27 +151,27 @@ class Interactions:
                 "a timed and an untimed log cannot be added: build both with time=, or neither"
             )
         both = copy.copy(self)
-        both.users, both.items = self.users.union(other.users), self.items.union(other.items)
-        both.user_numbers = np.concatenate(
-            [both.users.numbers(log.users)[log.user_numbers] for log in (self, other)]
-        )
-        both.item_numbers = np.concatenate(
-            [both.items.numbers(log.items)[log.item_numbers] for log in (self, other)]
-        )
-        if self._times is not None and other._times is not None:
-            both._times = self._times + other._times
-        if other.attributes is not None:
-            both.attributes = (self.attributes or other.attributes) + other.attributes
-        both.dropped = {}
         both._become_whole()
-
+        order: np.ndarray | slice = slice(None)
         ours, theirs = self._origin_rows, other._origin_rows
         if self._origin == other._origin and ours is not None and theirs is not None:
             rows = np.concatenate([ours, theirs])
-            order = stable_order(rows)
-            if run_starts(rows[order]).all():
-                both = both.take(order)
-                both._origin, both._origin_rows = self._origin, rows[order]
+            merged = rows.argsort(kind="stable")  # linear, as both parts are sorted
+            if run_starts(rows := rows[merged]).all():
+                order, both._origin, both._origin_rows = merged, self._origin, rows
+
+        both.users, both.items = self.users.union(other.users), self.items.union(other.items)
+        both.user_numbers = np.concatenate(
+            [both.users.numbers(log.users)[log.user_numbers] for log in (self, other)]
+        )[order]
+        both.item_numbers = np.concatenate(
+            [both.items.numbers(log.items)[log.item_numbers] for log in (self, other)]
+        )[order]
+        if self._times is not None and other._times is not None:
+            both._times = (self._times + other._times).take(order)
+        if other.attributes is not None:
+            both.attributes = (self.attributes or other.attributes) + other.attributes
+        both.dropped = {}
         return both
 
     def k_core(self, k: int) -> "Interactions":

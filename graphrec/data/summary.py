@@ -41,5 +41,7 @@ def _span(times: np.ndarray) -> str:
         return f"{pd.Timestamp(first)} to {pd.Timestamp(last)}"
     if (unit := epoch_unit(first)) is None or unit != epoch_unit(last):
         return f"{first} to {last}"
-    start, end = pd.to_datetime([first, last], unit=unit)
-    return f"{start:%Y-%m-%d} to {end:%Y-%m-%d} (Unix {unit})"
+    start, end = (
+        np.array([first, last], dtype=np.int64).view(f"datetime64[{unit}]").astype("datetime64[D]")
+    )
+    return f"{start} to {end} (Unix {unit})"

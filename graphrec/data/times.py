@@ -38,7 +38,7 @@ class Times:
             return "numbers"
         return "dates without a zone" if self.zone is None else "dates with a zone"
 
-    def take(self, rows: np.ndarray) -> "Times":
+    def take(self, rows: np.ndarray | slice) -> "Times":
         """The times of ``rows``."""
         return Times(self.values[rows], self.zone)
 

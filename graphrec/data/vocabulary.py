@@ -65,8 +65,8 @@ class Vocabulary:
         if ids is self:
             return np.arange(len(self))
         if isinstance(ids, Vocabulary):
-            ids = ids.ids
-        elif not isinstance(ids, list | np.ndarray | pd.Index | pd.Series):
+            return self._find(ids.ids)
+        if not isinstance(ids, list | np.ndarray | pd.Index | pd.Series):
             ids = list(ids)
         if len(ids) > _SHORT_LIST:
             distinct, codes = self.encode(ids)
@@ -74,11 +74,12 @@ class Vocabulary:
         return self._find(ids)
 
     def _find(self, ids: Any) -> np.ndarray:
-        if len(self) and self.ids.dtype == np.int64 and infer_dtype(ids, skipna=False) == "integer":
+        if len(self) and self._values.dtype == np.int64 and _are_integers(ids):
             wanted = np.asarray(ids)
             if wanted.dtype.kind == "i":
                 found = self._values.searchsorted(wanted)
-                return np.where(self._values.take(found, mode="clip") == wanted, found, -1)
+                found[self._values.take(found, mode="clip") != wanted] = -1
+                return found
         known = self._by_spelling
         ids = ids if isinstance(ids, list) else ids.tolist()
         return np.array([known.get(spelling(one), -1) for one in ids], dtype=np.int64)
@@ -145,6 +146,12 @@ def _python(one: Any) -> Any:
     if isinstance(one, np.number | np.str_) or getattr(one, "shape", None) == ():
         one = one.item()
     return int(one) if isinstance(one, float) and one.is_integer() else one
+
+
+def _are_integers(ids: Any) -> bool:
+    if isinstance(ids, list):
+        return all(isinstance(one, int | np.integer) for one in ids)
+    return ids.dtype.kind == "i"
 
 
 def _spells_integer(one: Any) -> bool:

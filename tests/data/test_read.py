@@ -69,6 +69,7 @@ TWINS = {
     "aligned.txt": CLEAN.replace(",", "   "),
     "padded.csv": CLEAN.replace(",", " , "),
     "quoted.csv": "\n".join(",".join(f'"{cell}"' for cell in row) for row in CELLS),
+    "spaced-quotes.csv": "\n".join(", ".join(f'"{cell}"' for cell in row) for row in CELLS),
     "crlf.csv": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r"),
     "title.csv": "Ratings, as of May\n\nShop 5,,,\n" + CLEAN,
@@ -113,6 +114,7 @@ def test_a_file_gives_the_same_log_as_its_clean_twin(read, name):
     [
         (BODY, POSITIONS),
         (BODY.replace(",", "::"), POSITIONS),
+        (BODY.replace("\n", ",Action|Drama|War|Comedy|Music|Crime|Film\n"), POSITIONS),
         ("My shop\n\n" + BODY, POSITIONS),
         (CLEAN, POSITIONS),
         ("who,what,stars,when\n" + BODY, POSITIONS),
@@ -279,6 +281,7 @@ def test_dates_in_a_workbook(read):
         (CLEAN, {"item": 9}, "no column 9"),
         (BODY, {}, "no header: set user="),
         ("u,NA\nv,1\nw,2\n", {"user": 0, "item": 1}, "header=True or header=False"),
+        ("1 10 11\n2 12\n", {"name": "a.txt", "user": 0, "item": 1}, 'format="lists"'),
         ("user\n1\n2\n", {}, "delimiter="),
         (CLEAN.replace("café", "tea, green"), {}, "more than 4 cells"),
         (CLEAN.replace("007", '"007'), {}, "quote .* on line 3"),

@@ -65,6 +65,13 @@ def test_floats_too_large_to_tell_ids_apart_are_refused(column):
         Vocabulary(column)
 
 
+def test_many_mixed_ids():
+    ids = [*range(300), *(f"u{n:03}" for n in range(300))]
+    vocabulary = Vocabulary(ids[::-1])
+    assert vocabulary.ids.tolist() == ids
+    assert vocabulary.numbers(np.array(ids, dtype=str)).tolist() == list(range(600))
+
+
 def test_a_list_is_no_id():
     with pytest.raises(TypeError, match="explode"):
         Vocabulary(pd.Series([[1, 2], [3]]))

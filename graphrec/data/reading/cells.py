@@ -1,6 +1,5 @@
 """Columns of text cells, and the IDs and numbers that they spell."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -8,17 +7,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. An
-# apostrophe also shields outer spaces from being trimmed, and must itself be shielded there.
-_START, _END = r"'*[=+\-@ \t\r\n]", r"[ \t\r\n]'*"
+_SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]"
+_ROUNDED = r"\d[.,]\d+[eE]\+\d\d$"
+# A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. The same
+# mark shields what `read` would trim or take for a number, and IDs that have such a mark already.
+_START, _END = rf"'*(?:[=+\-@]|{_SPACE}|\d+\.0+$|{_ROUNDED})", rf"{_SPACE}'*"
 _NO_NUMBER = r"(?i)^(#?n/?a|null|none|\\N|-|)$"
 
 
-def shield(one: Any) -> Any:
-    """An ID as it is written to CSV: text to a spreadsheet, and unchanged to ``read``."""
-    if not isinstance(one, str):
-        return one
-    return re.sub(rf"({_END})\Z", r"\1'", re.sub(f"^({_START})", r"'\1", one))
+def shield(ids: pa.Array) -> pa.Array:
+    """IDs as they are written to CSV: text to a spreadsheet, and unchanged to ``read``."""
+    ids = pc.replace_substring_regex(ids, f"^({_START})", r"'\1")
+    return pc.replace_substring_regex(ids, f"({_END})$", r"\1'")
+
+
+def _unshield(text: pa.Array) -> pa.Array:
+    text = pc.replace_substring_regex(text, f"^'({_START})", r"\1")
+    return pc.replace_substring_regex(text, f"({_END})'$", r"\1")
 
 
 def tidy(cells: pa.Array) -> pa.Array:
@@ -68,24 +73,20 @@ def to_ids(cells: pa.ChunkedArray) -> Any:
         return cells.to_numpy()
     encoded = cells.dictionary_encode().combine_chunks()
     codes, text = encoded.indices.to_numpy(), encoded.dictionary
-    if first_match(text, r"^['=]|'$|^\d[.,]\d+[eE]"):
-        encoded = _unshielded(text).dictionary_encode()
-        codes, text = encoded.indices.to_numpy()[codes], encoded.dictionary
+    marked = first_match(text, f"^['=]|'$|^{_ROUNDED}")
+    if marked:
+        if rounded := first_match(text, f"^{_ROUNDED}"):
+            raise ValueError(
+                f"a spreadsheet has rounded the ID {rounded}, so different IDs may have merged: "
+                "export the column again as text"
+            )
+        text = pc.replace_substring_regex(text, r'^="(.*)"$', r"\1")  # how exports protect 007
     if (integers := _to_integers(text)) is not None:
         return integers.to_numpy()[codes]
+    if marked:
+        encoded = _unshield(text).dictionary_encode()
+        codes, text = encoded.indices.to_numpy()[codes], encoded.dictionary
     return pd.arrays.ArrowExtensionArray(pa.DictionaryArray.from_arrays(codes, text, safe=False))
-
-
-def _unshielded(text: pa.Array) -> pa.Array:
-    """IDs as they were before they were made safe for a spreadsheet."""
-    if rounded := first_match(text, r"^\d[.,]\d+[eE]\+\d\d$"):
-        raise ValueError(
-            f"a spreadsheet has rounded the ID {rounded}, so different IDs may have merged: "
-            "export the column again as text"
-        )
-    text = pc.replace_substring_regex(text, r'^="(.*)"$', r"\1")  # how exports protect 007
-    text = pc.replace_substring_regex(text, f"^'({_START})", r"\1")
-    return pc.replace_substring_regex(text, f"({_END})'$", r"\1")
 
 
 def _to_integers(text: pa.Array) -> pa.Array | None:

@@ -36,9 +36,17 @@ def read_csv(path: Path, request: Request, lists_too: bool = True) -> Table:
     dialect = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
 
     top, offsets = _top_rows(data, dialect)
-    unnamed = request.user is None and not any(map(request.is_header, top))
+    if quoted and any(re.match(' +"', cell) for row in top for cell in row):
+        # Arrow sees a quote only at the very start of a cell.
+        data = re.sub(rb'("[^"]*")|(?<=%b) +(?=")' % re.escape(delimiter.encode()), rb"\1", data)
+        top, offsets = _top_rows(data, dialect)
     ragged = len({sum(map(bool, row)) for row in top} - {0}) > 1
-    if lists_too and delimiter == " " and unnamed and ragged:
+    if lists_too and delimiter == " " and ragged and not any(map(request.is_header, top)):
+        if request.user is not None or request.item is not None:
+            raise ValueError(
+                'its lines differ in length: set format="lists" if each is a user and their '
+                'items, or format="csv" if it is a table'
+            )
         return _lists(data, request)
     gatherer, start = Gatherer.below(top, request)
     width = max(usual_width(top[start:]), max(gatherer.places.values()) + 1)
@@ -67,14 +75,18 @@ def _top_lines(data: Bytes) -> list[str]:
 
 
 def _sniff(data: Bytes, suffix: str) -> str:
-    import clevercsv
+    """The delimiter that gives the most regular table, by CleverCSV's measure."""
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
 
     sample = "".join(_top_lines(data)[:TOP_ROWS])[:_SNIFF_CHARACTERS].replace("::", _STAND_IN)
-    candidates = [",", ";", "\t", "|", _STAND_IN] + ([] if suffix in (".csv", ".tsv") else [" "])
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
-    if dialect is None or not dialect.delimiter:
-        raise ValueError("no delimiter parts its lines into columns: set delimiter=")
-    return dialect.delimiter.replace(_STAND_IN, "::")
+    # Bars and spaces are common inside cells, as in Action|Drama, so they are not always tried.
+    bar = "|" if re.search(r"(?m)^[^,;\t\n]*\|", sample) else ""
+    delimiters = ",;\t" + _STAND_IN + bar + ("" if suffix in (".csv", ".tsv") else " ")
+    dialects = [SimpleDialect(delimiter, '"', "") for delimiter in delimiters]
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0)
+    return str(best.delimiter).replace(_STAND_IN, "::")
 
 
 def _top_rows(data: Bytes, dialect: dict[str, Any]) -> tuple[list[Row], list[int]]:

@@ -60,7 +60,7 @@ def read(
         raise TypeError(f"read takes a path, not {type(path).__name__}: see graphrec.Interactions")
     if format is not None and format not in formats.BY_NAME:
         raise ValueError(f"unknown format {format!r}: choose from {', '.join(formats.BY_NAME)}")
-    texts = where if isinstance(where, list | tuple) else [] if where is None else [where]
+    texts = [where] if isinstance(where, str) else where or ()
     conditions = [Condition.parse(text) for text in texts]
     request = Request(user, item, time, conditions, header, delimiter, encoding, member)
     try:

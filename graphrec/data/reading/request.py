@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from graphrec.data import columns
@@ -84,7 +84,7 @@ class Request:
     def locate_unnamed(self, width: int) -> dict[str, int]:
         """:meth:`locate` for a table with no header. Two columns are the user and the item."""
         if self.user is None and self.item is None and width == 2:
-            return Request(**vars(self) | {"user": 0, "item": 1}).locate(range(width))
+            return replace(self, user=0, item=1).locate(range(width))
         if not (columns.is_position(self.user) and columns.is_position(self.item)):
             raise ValueError(
                 f"it has {width} columns and no header: set user=, item= and time= to positions "
