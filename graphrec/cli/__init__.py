@@ -1,0 +1,5 @@
+"""The ``graphrec`` command."""
+
+from graphrec.cli.shell import main
+
+__all__ = ["main"]

@@ -1,0 +1,114 @@
+"""The command's arguments. This imports nothing heavy, so that ``--help`` answers at once."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+import graphrec
+
+_ROLES = ("user", "item", "time")
+#: The options that go to :func:`graphrec.read` under the same names.
+READ_OPTIONS = (*_ROLES, "where", "dayfirst", "format", "header", "delimiter", "encoding", "member")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"graphrec: error: {message} (see {self.prog} --help)\n")
+
+
+def build() -> argparse.ArgumentParser:
+    """The parser of all four commands."""
+    parser = _Parser(prog="graphrec", description="Recommendations from a log of users and items.")
+    parser.add_argument("--version", action="version", version=f"graphrec {graphrec.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+
+    demo = command("demo", "train and evaluate on a generated log")
+    demo.add_argument("--seed", type=int, default=0, help="of the log and the model")
+
+    fit = command("fit", "fit a recommender to a log, score it on held-out rows, and save it")
+    fit.add_argument("file", metavar="FILE", type=Path, help="the log")
+    fit.add_argument("--out", metavar="DIR", type=Path, required=True, help="the folder to write")
+    fit.add_argument(
+        "--model",
+        metavar="NAME",
+        help="such as AttentiveGCN, SASRec or EASE; by default the best is searched for",
+    )
+    fit.add_argument(
+        "--task",
+        choices=["top-n", "next-item"],
+        help="default: top-n, or next-item for a sequence model",
+    )
+    fit.add_argument("--budget", metavar="SECONDS", type=float, help="the time to spend")
+    fit.add_argument("--epochs", metavar="N", type=int, help="passes over the log, with --model")
+    fit.add_argument("--k-core", metavar="K", type=int, help="keep users and items with K partners")
+    fit.add_argument("--seed", type=int, default=0, help="of the split and the model")
+    fit.add_argument("--device", help="such as cpu or cuda; by default a GPU, if there is one")
+    _add_read_options(fit)
+
+    recommend = command("recommend", "write each user's best items as CSV")
+    recommend.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
+    recommend.add_argument("-k", "--k", type=int, default=10, help="items in a list (default: 10)")
+    who = recommend.add_mutually_exclusive_group()
+    who.add_argument(
+        "--user",
+        "--users",
+        dest="users",
+        metavar="ID",
+        nargs="+",
+        action="extend",
+        help="by default, all users",
+    )
+    who.add_argument(
+        "--items",
+        metavar="ID",
+        nargs="+",
+        action="extend",
+        help="serve a visitor who had these items, oldest first",
+    )
+    recommend.add_argument(
+        "--unknown", choices=["error", "popular"], default="error", help="what an unknown user gets"
+    )
+    recommend.add_argument("--out", metavar="FILE", type=Path, help="by default, standard output")
+
+    evaluate = command("evaluate", "score a saved recommender against held-out rows")
+    evaluate.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
+    evaluate.add_argument("file", metavar="FILE", type=Path, help="rows that it was not fitted to")
+    evaluate.add_argument(
+        "-k", "--k", type=int, action="append", help="a cut-off; may be repeated (default: 20)"
+    )
+    evaluate.add_argument(
+        "--metric", metavar="NAME", action="append", help="such as recall or ndcg; may be repeated"
+    )
+    for scorer in (recommend, evaluate):
+        scorer.add_argument(
+            "--include-seen", action="store_true", help="do not hide a user's own items"
+        )
+    _add_read_options(evaluate)
+    return parser
+
+
+def _add_read_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading FILE", "Most files need none of these.").add_argument
+    for role in _ROLES:
+        add(f"--{role}", metavar="COLUMN", type=_column, help="a name, or a position from 0")
+    add("--no-time", dest="time", action="store_const", const=False, help="leave times out")
+    add(
+        "--where",
+        metavar="CONDITION",
+        action="append",
+        default=[],
+        help="keep only rows with, say, 'rating >= 4'; may be repeated",
+    )
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is in February")
+    add("--format", help="csv, lists, json, parquet or excel")
+    add("--header", action=argparse.BooleanOptionalAction, help="the table has column names")
+    add("--delimiter", type=lambda text: text.replace(r"\t", "\t"), help="the text between cells")
+    add("--encoding", help="such as cp1251 or shift_jis")
+    add("--member", metavar="NAME", help="the file in a zip archive, or the sheet in a workbook")
+
+
+def _column(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text

@@ -1,0 +1,61 @@
+"""Running a command: exit codes, and messages in the command's own terms."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from graphrec.cli import parser
+
+# The library's messages name Python arguments. These are the same settings as options.
+_OPTIONS = [
+    (r"\b(time|dayfirst|header)=False", r"--no-\1"),
+    (r"\b(dayfirst|header)=True", r"--\1"),
+    (r"\bexclude_seen=False", "--include-seen"),
+    (r"use recommend_for with their items, update with their rows, or", "use --items, or"),
+    (r" in (Interactions or )?read$", ""),
+    (r"""\b(format|unknown|encoding)=["']([\w-]+)["']""", r"--\1 \2"),
+    (rf"""(?<=\s)({"|".join(parser.READ_OPTIONS)})=(?![\w"'])""", r"--\1"),
+]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit code."""
+    options = parser.build().parse_args(arguments)
+    try:
+        from graphrec.cli import commands
+
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            getattr(commands, options.command)(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        OSError,
+        ArithmeticError,
+        MemoryError,
+        ImportError,
+    ) as error:
+        _say("error", error.args[0] if isinstance(error, KeyError) else error)
+        return 1
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say("warning", message)
+
+
+def _say(level: str, message: object) -> None:
+    text = " ".join(str(message).splitlines()) or type(message).__name__
+    for argument, option in _OPTIONS:
+        text = re.sub(argument, option, text)
+    print(f"graphrec: {level}: {text}", file=sys.stderr)

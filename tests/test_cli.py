@@ -1,0 +1,163 @@
+import csv
+import io
+import re
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import graphrec as gr
+from graphrec.cli import commands, main
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@pytest.fixture
+def run(capsys):
+    """The exit code, output and errors of a command line."""
+
+    def run(*arguments):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def shop(planted, tmp_path, monkeypatch):
+    """A working folder with the files ``log.csv`` and ``later.csv``, and the folder ``model``."""
+    train, val, test = planted
+    monkeypatch.chdir(tmp_path)
+    (train + val).to_frame().to_csv("log.csv", index=False, sep=";")
+    test.to_frame().to_csv("later.csv", index=False)
+    rec = gr.fit(gr.EASE(), train + val)
+    rec.save("model")
+    return rec
+
+
+def score(output, model, column=0):
+    return float(re.search(rf"^{model} +(0\..*)", output, re.MULTILINE)[1].split()[column])
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "graphrec", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--where" in result.stdout
+    assert "graphrec.cli" in result.stderr
+    assert not re.search("torch|pandas|numpy", result.stderr)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # as outside pytest
+def test_the_demo_beats_popularity(run):
+    code, output, errors = run("demo")
+    assert (code, errors) == (0, "")
+    assert score(output, "AttentiveGCN") > 1.5 * score(output, "Popularity")
+    assert re.search("user +item +score +rank", output)
+
+
+def test_fit_scores_held_out_rows_and_saves_a_model_of_all_rows(run, shop):
+    code, output, errors = run("fit", "log.csv", "--out", "new", "--model", "ease")
+    assert (code, errors) == (0, "")
+    train, _, test = gr.split.per_user(gr.read("log.csv"), val=0)
+    for model in (gr.EASE(), gr.Popularity()):
+        expected = gr.evaluate(gr.fit(model, train), test)["recall@20"]
+        assert score(output, type(model).__name__) == pytest.approx(expected, abs=1e-4)
+    pd.testing.assert_frame_equal(gr.load("new").recommend(), shop.recommend())
+
+
+def test_fit_searches_when_no_model_is_named(run, shop):
+    code, output, _ = run("fit", "log.csv", "--out", "new", "--budget", 2)
+    assert code == 0
+    chosen, popular = re.search(r"ndcg@20: (\S+) \(popularity: (\S+)\)", output).groups()
+    assert float(chosen) >= float(popular) > 0
+    assert len(gr.load("new").histories.values) == len(shop.histories.values)
+
+
+def test_fit_saves_a_model_even_if_nothing_can_be_held_out(run, tmp_path):
+    (file := tmp_path / "log.csv").write_text("user,item,time\nu,a,1\nu,a,2\nv,b,3\n")
+    arguments = ["--out", tmp_path / "new", "--model", "ease", "--task", "next-item"]
+    assert "No scores" in run("fit", file, *arguments)[1]
+    assert gr.load(tmp_path / "new").recommend("u")["item"].tolist() == ["b"]
+
+
+def test_recommend_writes_the_lists_of_the_library(run, shop):
+    for arguments, expected in [
+        ([], shop.recommend()),
+        (
+            ["--user", 5, 3, "-k", 2, "--include-seen"],
+            shop.recommend([5, 3], 2, exclude_seen=False),
+        ),
+        (["--items", 1, 2], shop.recommend_for({"visitor": [1, 2]})),
+        (["--user", "new", "--unknown", "popular"], shop.recommend(["new"], unknown="popular")),
+    ]:
+        written = pd.read_csv(io.StringIO(run("recommend", "model", *arguments)[1]))
+        pd.testing.assert_frame_equal(written, expected, check_dtype=False)
+
+
+def test_evaluate_prints_the_report(run, shop, planted):
+    _, output, _ = run("evaluate", "model", "later.csv", "-k", 5, "-k", 10, "--metric", "hr")
+    assert output == f"{gr.evaluate(shop, planted[2], [5, 10], 'hr')}\n"
+
+
+def test_ids_that_look_like_formulas_are_written_as_text_and_read_back(run, tmp_path):
+    ids = ["=1+1", "+49 30", "-x", "@home", "\tx", "'=quoted", "007", 'a,"b"', "a;=b"]
+    log = gr.Interactions(pd.DataFrame({"user": ids, "item": ids}))
+    rec = gr.fit(gr.Popularity(), log)
+    rec.save(tmp_path / "model")
+    for _ in range(2):  # earlier lists may be replaced
+        assert run("recommend", tmp_path / "model", "--out", tmp_path / "lists.csv")[0] == 0
+    with (tmp_path / "lists.csv").open(newline="") as file:
+        assert not any(cell.startswith(FORMULA_STARTS) for row in csv.reader(file) for cell in row)
+    read = gr.read(tmp_path / "lists.csv").to_frame()
+    assert read.values.tolist() == rec.recommend()[["user", "item"]].values.tolist()
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(st.lists(st.text("=-@' \t\r\n\",;:|\\é\xa0x0.", max_size=6).filter(str.strip), min_size=1))
+@example(['="7"', "1.5E+10", "7.0", "a::b"])
+@example(["7.0", "8.00"])
+def test_any_text_survives_being_written_and_read(tmp_path_factory, ids):
+    path = tmp_path_factory.getbasetemp() / "lists.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        commands._write(pd.DataFrame({"user": ids, "item": ids, "score": 0.5, "rank": 1}), file)
+    assert gr.read(path).to_frame()["item"].astype(str).tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "required: COMMAND"),
+        ("fit log.csv", "required: --out"),
+        ("fit nowhere.csv --out new", "nowhere.csv"),
+        ("fit log.csv --out new --user who", "no column 'who'.* set --user to"),
+        ("fit log.csv --out new --model gpt", "unknown model 'gpt'.*LightGCN"),
+        (
+            "fit log.csv --out new --model transition-graph --no-time",
+            "needs a log with times: set --time$",
+        ),
+        ("fit log.csv --out new --k-core 999", "999-core is empty"),
+        ("fit log.csv --out new --epochs 3", "needs --model"),
+        ("fit log.csv --out . --model ease", "left alone"),
+        ("recommend nowhere", "nowhere"),
+        ("recommend model -k 0", "k must be at least 1"),
+        ("recommend model --user nobody", "nobody.*--unknown popular"),
+        ("recommend model --out log.csv", "left alone"),
+        ("evaluate model log.csv", "hidden.*--include-seen"),
+        ("evaluate model later.csv --metric auc", "unknown metric"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(run, shop, tmp_path, line, cause):
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    before = files()
+    code, _, errors = run(*line.split())
+    assert code in (1, 2)
+    assert re.fullmatch(f"graphrec: error: .*{cause}.*\n", errors)
+    assert files() == before
