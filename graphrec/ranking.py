@@ -25,6 +25,9 @@ MAX_PEOPLE = 4096
 #: The most scores that are held at a time on the CPU, and on other devices.
 MAX_SCORES, MAX_DEVICE_SCORES = 1 << 24, 1 << 26
 
+#: Where there is room, a piece is a multiple of this, which suits products and sparse kernels.
+ROUND = 64
+
 #: The people whose scores show how large the catalogue is.
 FIRST_PIECE = 32
 
@@ -58,7 +61,7 @@ def top_k(
         hidden: Each person's items to leave out, in any order and with any repeats.
         allowed: ``bool [items]``, the items that may be listed at all.
     """
-    k = _depth(k, *scores.shape, hidden, allowed)
+    k = _depth(k, len(scores), scores.shape[1], hidden, allowed)
     if scores.is_cpu:
         return Ranking(*_kernels().of_scores(scores.float(), k, hidden, allowed))
     hidden = None if hidden is None else hidden.to(scores.device)
@@ -131,5 +134,6 @@ def _in_pieces(
         )
         room = MAX_SCORES if scores.is_cpu else MAX_DEVICE_SCORES
         start, size = stop, min(MAX_PEOPLE, max(1, room // max(scores.shape[1], 1)))
+        size = size - size % ROUND or size
         del scores
     return Ranking(*map(torch.cat, zip(*pieces, strict=True)))

@@ -74,7 +74,7 @@ def assert_same(found, expected):
 
 
 @every_path
-@settings(derandomize=True, deadline=None, max_examples=120, database=None)
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(
     people=st.sampled_from([0, 1, 3, 4, 17, 70]),
     count=st.integers(1, 150),

@@ -19,6 +19,9 @@ _state = threading.local()
 class Kernels(Protocol):
     """What a backend supplies. Tensors are ``float32``, of any strides, and their shapes agree."""
 
+    #: The catalogue softmax in float32, where the backend's own products beat those of torch.
+    logsumexp: Callable[..., tuple[Tensor, Tensor | None, Tensor | None]] | None
+
     def weighted_sum(self, graph: Adjacency, weight: Tensor, x: Tensor) -> Tensor:
         """:func:`graphrec.ops.weighted_sum`."""
 

@@ -14,6 +14,12 @@ from graphrec.ops.backends import Kernels, expect_shape, first_order, kernels
 #: The most logits that are held at a time, by type of device.
 MAX_LOGITS = {"cpu": 1 << 25, "cuda": 1 << 27}
 
+#: The logits of fewer queries than this take little room, and are quicker without tiles.
+MIN_BATCH = 3
+
+#: On the CPU, logits themselves are rounded to bfloat16, which is too coarse for larger ones.
+MAX_BFLOAT16_LOGIT = 64
+
 #: Products of fewer multiplications than this are quick anyway, and stay in float32.
 MIN_BFLOAT16 = 1 << 28
 
@@ -42,7 +48,7 @@ def catalogue_logsumexp(
     if bias is not None:
         expect_shape("bias", bias, len(items))
     backend = kernels(queries, items)
-    if backend is None or not (queries.numel() and items.numel()):
+    if backend is None or len(queries) < MIN_BATCH or not items.numel():
         return formulas.catalogue_logsumexp(queries, items, weights, bias)
     bias = items.new_zeros(len(items)) if bias is None else bias.detach().float()
     if not torch.is_grad_enabled():
@@ -56,6 +62,14 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def _precision(queries: Tensor, items: Tensor) -> torch.dtype:
+    if len(queries) * items.numel() < MIN_BFLOAT16 or not has_bfloat16(items.device):
+        return torch.float32
+    if items.is_cpu and queries.norm(dim=1).max() * items.norm(dim=1).max() > MAX_BFLOAT16_LOGIT:
+        return torch.float32
+    return torch.bfloat16
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -79,7 +93,8 @@ def _in_blocks(
     table = F.pad(items.to(dtype), (0, 0, 0, spare))
     bias = F.pad(bias, (0, spare), value=-torch.inf)
     blocks = -(-len(queries) * len(table) // MAX_LOGITS[items.device.type])
-    values, grad_queries, grad_items = [], [], None
+    values, grad_queries = [], []
+    grad_items: Tensor | None = None
     for block, weight in zip(queries.chunk(blocks), weights.chunk(blocks), strict=True):
         terms, peaks, totals = backend.exponentiate(_product(block.to(dtype), table.T), bias, dtype)
         values.append(peaks + totals.log())
@@ -99,11 +114,13 @@ class _Logsumexp(Function):
     def forward(
         ctx: Any, queries: Tensor, items: Tensor, weights: Tensor, bias: Tensor, backend: Kernels
     ) -> Tensor:
-        large = len(queries) * items.numel() >= MIN_BFLOAT16
-        dtype = torch.bfloat16 if large and has_bfloat16(items.device) else torch.float32
-        with torch.autocast(items.device.type, enabled=False):
-            arguments = queries, items, weights, bias, ctx.needs_input_grad[:2]
-            values, *grads = _in_blocks(backend, dtype, *arguments)
+        dtype = _precision(queries, items)
+        arguments = queries, items, weights, bias, ctx.needs_input_grad[:2]
+        if dtype == torch.float32 and backend.logsumexp is not None:
+            values, *grads = backend.logsumexp(*arguments)
+        else:
+            with torch.autocast(items.device.type, enabled=False):
+                values, *grads = _in_blocks(backend, dtype, *arguments)
         ctx.save_for_backward(*grads)
         return (weights * values).sum()
 

@@ -1,5 +1,6 @@
-"""Operations on whole tables, each in one pass over the memory."""
+"""Operations on whole tables."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,11 +11,14 @@ from torch.autograd import Function
 from graphrec.ops import formulas
 from graphrec.ops.backends import Kernels, first_order, is_fused, kernels
 
+#: oneDNN compiles code for each new shape, which pays from about this many multiplications.
+MIN_ONEDNN = 1 << 27
+
 
 def unit(x: Tensor) -> Tensor:
     """``x [..., dim]`` with each row at length 1. A row of zeros stays one, and has no gradient."""
     if x.numel() and (backend := kernels(x)):
-        return _Unit.apply(x, backend)
+        return _Unit.apply(x.reshape(-1, x.shape[-1]), backend).view(x.shape)
     return formulas.unit(x)
 
 
@@ -29,23 +33,50 @@ def dropout(x: Tensor, p: float, training: bool = True) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``x @ weight.T + bias``."""
+    """``x @ weight.T + bias``, by the library that is fastest on this processor."""
+    large = x.numel() * len(weight) >= MIN_ONEDNN
+    if large and x.is_cpu and weight.dim() == 2 and kernels(x, weight) and _prefers_onednn():
+        return _Linear.apply(x.reshape(-1, x.shape[-1]), weight, bias).view(*x.shape[:-1], -1)
     return F.linear(x, weight, bias)
+
+
+@cache
+def _prefers_onednn() -> bool:
+    """MKL, behind ``F.linear``, leaves AVX-512 unused on AMD's processors, which have SSE4a."""
+    from graphrec.ops.cpu.simd import FEATURES
+
+    return {"+avx512f", "+sse4a"} <= FEATURES and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+class _Linear(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        bias = None if bias is None else bias.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x, weight.contiguous(), bias, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (x, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            linear(grad, weight.T) if wanted[0] else None,
+            grad.T @ x if wanted[1] else None,
+            grad.sum(0) if wanted[2] else None,
+        )
 
 
 class _Unit(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, backend: Kernels) -> Tensor:
-        y, scales = backend.unit(x.reshape(-1, x.shape[-1]))
+        y, scales = backend.unit(x)
         ctx.backend = backend
         ctx.save_for_backward(y, scales)
-        return y.view(x.shape)
+        return y
 
     @staticmethod
     @first_order
     def backward(ctx: Any, grad: Tensor) -> Any:
-        y, scales = ctx.saved_tensors
-        return ctx.backend.unit_backward(y, scales, grad.reshape(y.shape)).view(grad.shape), None
+        return ctx.backend.unit_backward(*ctx.saved_tensors, grad), None
 
 
 class _Dropout(Function):

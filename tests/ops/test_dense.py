@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from graphrec import ops
-from graphrec.ops import catalogue
+from graphrec.ops import catalogue, cpu, dense
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (40, 100), (2, 3, 64), (7,), (0, 4)])
@@ -23,11 +23,15 @@ def test_unit_leaves_zeros_alone(device):
 
 @pytest.mark.parametrize("shape", [(3, 5), (2, 700, 37), (0, 4)])
 @pytest.mark.parametrize("outputs", [1, 70])
-def test_linear(matches, shape, outputs):
+@pytest.mark.parametrize("onednn", [False, True])
+def test_linear(matches, monkeypatch, shape, outputs, onednn):
+    monkeypatch.setattr(dense, "MIN_ONEDNN", 1)
+    monkeypatch.setattr(
+        dense, "_prefers_onednn", lambda: onednn and torch.backends.mkldnn.is_available()
+    )
     x, weight, bias = torch.randn(shape), torch.randn(outputs, shape[-1]), torch.randn(outputs)
-    tolerance = 1e-3 if torch.cuda.is_available() else 2e-5
-    matches(ops.linear, F.linear, x, weight, bias, tolerance=tolerance)
-    matches(ops.linear, F.linear, x, weight, tolerance=tolerance)
+    matches(ops.linear, F.linear, x, weight, bias)
+    matches(ops.linear, F.linear, x, weight)
 
 
 def test_dropout(device):
@@ -60,14 +64,18 @@ def check_logsumexp(matches, device, queries, items, biased=True, tolerance=2e-5
 
 
 @pytest.mark.parametrize(
-    ("batch", "items", "dim"), [(1, 1, 1), (7, 64, 5), (35, 1100, 33), (0, 4, 2)]
+    ("batch", "items", "dim"),
+    [(1, 5, 2), (3, 1, 1), (7, 64, 5), (35, 300, 33), (3, 8300, 2), (0, 4, 2)],
 )
 @pytest.mark.parametrize("biased", [False, True])
 def test_logsumexp(matches, device, batch, items, dim, biased):
     check_logsumexp(matches, device, torch.randn(batch, dim), torch.randn(items, dim), biased)
 
 
-def test_logsumexp_in_several_blocks(matches, device, monkeypatch):
+@pytest.mark.parametrize("products", [cpu.logsumexp, None], ids=["own", "torch"])
+def test_logsumexp_in_several_blocks(matches, device, monkeypatch, products):
+    monkeypatch.setattr(cpu, "logsumexp", products)
+    monkeypatch.setattr(cpu.catalogue, "MAX_TERMS", 3000)
     monkeypatch.setitem(catalogue.MAX_LOGITS, device, 3000)
     check_logsumexp(matches, device, torch.randn(70, 8), torch.randn(100, 8))
 
@@ -83,6 +91,19 @@ def test_logsumexp_in_bfloat16(matches, device, monkeypatch):
     monkeypatch.setattr(catalogue, "has_bfloat16", lambda _: True)
     monkeypatch.setitem(catalogue.MAX_LOGITS, device, 3000)
     check_logsumexp(matches, device, torch.randn(20, 16), torch.randn(300, 16) / 4, tolerance=0.03)
+    if device == "cpu":
+        check_logsumexp(matches, device, 9 * torch.randn(20, 16), torch.randn(300, 16))
+
+
+def test_logsumexp_leaves_out_items_with_a_bias_of_minus_infinity(matches, device):
+    bias, weights = torch.zeros(400), torch.ones(5, device=device)
+    bias[:300] = -torch.inf
+    matches(
+        lambda q, i: ops.catalogue_logsumexp(q, i, weights, bias.to(device)),
+        lambda q, i: (q @ i[300:].T).logsumexp(1).sum(),
+        torch.randn(5, 4),
+        torch.randn(400, 4),
+    )
 
 
 @pytest.mark.parametrize("learned", [0, 1])
@@ -102,6 +123,6 @@ def test_logsumexp_with_one_side_frozen(matches, device, learned):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
 def test_logsumexp_does_not_hide_a_diverged_model(device, bad):
-    queries, items = torch.ones(2, 3, device=device), torch.ones(70, 3, device=device)
+    queries, items = torch.ones(4, 3, device=device), torch.ones(70, 3, device=device)
     items[40, 1] = bad
     assert not ops.catalogue_logsumexp(queries, items, queries[:, 0]).isfinite()

@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from graphrec import ops
 from graphrec.ops import Adjacency
 
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
 # Which sources each row has. The first has isolated nodes, a hub and a row of exactly one chunk.
 generator = torch.Generator().manual_seed(0)
 MIXED = torch.zeros(7, 600, dtype=torch.bool)
@@ -98,6 +100,22 @@ def test_a_long_row_with_dropped_stretches(matches, device):
     logits = torch.linspace(0, 9, mask.shape[1])
     logits[200:900] = -torch.inf
     matches(lambda x: ops.row_softmax(graph, x), lambda x: x.softmax(0), logits)
+
+
+@pytest.mark.parametrize("device", ["numba", pytest.param("cuda", marks=needs_cuda)], indirect=True)
+@pytest.mark.parametrize("shape", [(2, 100_000), (100_000, 2)])
+def test_attention_at_a_hub(matches, device, shape):
+    graph = graph_of(torch.ones(shape, dtype=torch.bool), device)
+    matches(
+        lambda p, q, w: ops.weighted_sum(
+            graph, ops.row_softmax(graph, ops.edge_score(graph, p, q, w, 0.2)), q
+        ),
+        lambda p, q, w: (F.leaky_relu(p[:, None] + q[None], 0.2) @ w).softmax(1) @ q,
+        torch.randn(shape[0], 5),
+        torch.randn(shape[1], 5),
+        torch.randn(5),
+        tolerance=1e-3,
+    )
 
 
 def test_wrong_shapes_are_refused():

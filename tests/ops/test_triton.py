@@ -14,12 +14,15 @@ from graphrec.ops import Adjacency, backends
 
 HERE = Path(__file__).parent
 
+# These two have no Triton kernel.
+SELECTED = "triton and not linear and not dropout"
+
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 
 
 def test_kernels_under_the_interpreter():
     files = [HERE / name for name in ("test_sparse.py", "test_dense.py", "test_backends.py")]
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "triton"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", SELECTED]
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     done = subprocess.run([*command, *files], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,15 +1,23 @@
-"""How the CPU kernels are compiled."""
+"""How the CPU kernels are compiled.
+
+Numba renews a kernel's cache only when the kernel's own file changes. After a change to this file
+or to ``simd.py``, delete ``__pycache__`` beside them.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba import extending
 
-# Sums may be reordered, which lets them vectorise. Infinities and NaNs keep their meaning.
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-
-# Kernels allocate nothing, so they need no reference counts, which threads would contend for.
-_OPTIONS["_nrt"] = False
+_OPTIONS: dict[str, Any] = {
+    # Sums may be reordered, which lets them vectorise. Infinities and NaNs keep their meaning.
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # Kernels allocate nothing, so they need no reference counts, which threads would contend for.
+    "_nrt": False,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -22,6 +30,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel, which becomes part of each kernel that calls it."""
-    return numba.njit(
-        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(function, **options, **_OPTIONS)
+
+
+def intrinsic(definition: Callable[..., Any]) -> Any:
+    """Numba's ``intrinsic``. Callers leave out the first argument, which its own type hides."""
+    return extending.intrinsic(definition)

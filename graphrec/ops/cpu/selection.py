@@ -43,7 +43,8 @@ def _key(score: float, number: int) -> int:
     """One integer that rises with the score and then falls with the item's number."""
     bits = np.int64(np.float32(score).view(np.int32))
     size = bits & 0x7FFFFFFF
-    return _NAN if size > _INFINITY else ((-size if bits < 0 else size) << 32) + _LAST - number
+    key = ((-size if bits < 0 else size) << 32) + _LAST - number
+    return _NAN if size > _INFINITY else int(key)
 
 
 @inlined

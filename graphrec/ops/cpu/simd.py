@@ -12,12 +12,18 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from graphrec.ops.cpu.compiler import inlined
+from graphrec.ops.cpu.compiler import inlined, intrinsic
+
+#: The instruction sets that Numba compiles for, such as ``"+avx2"``.
+FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 
 #: Floats in a vector: two registers of AVX-512 or AVX2, four of NEON.
-LANES = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+LANES = 32 if "+avx512f" in FEATURES else 16
+
+#: Lower powers of e are lost in any sum, and would make products denormal, and so slow.
+LEAST_EXPONENT = -40.0
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
@@ -79,8 +85,8 @@ def splat(_: Any, value: Any) -> Any:
 def item(_: Any, array: Any, position: Any) -> Any:
     """One float, without the test for a negative index."""
 
-    def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, ir.FloatType()))
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, ir.FloatType()))
 
     return types.float32(array, types.intp), emit
 
@@ -89,10 +95,10 @@ def item(_: Any, array: Any, position: Any) -> Any:
 def load(_: Any, array: Any, position: Any) -> Any:
     """The next ``LANES`` numbers. An ``int16`` array stands for bfloat16, which NumPy lacks."""
 
-    def emit(context: Any, builder: Any, *call: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if array.dtype == types.float32:
-            return builder.load(_address(context, builder, *call, _FLOATS), align=4)
-        halves = builder.load(_address(context, builder, *call, _SHORTS), align=2)
+            return builder.load(_address(context, builder, signature, arguments, _FLOATS), align=4)
+        halves = builder.load(_address(context, builder, signature, arguments, _SHORTS), align=2)
         return builder.bitcast(builder.shl(builder.zext(halves, _INTS), _INTS(16)), _FLOATS)
 
     return vector(array, types.intp), emit
@@ -116,8 +122,8 @@ def store(_: Any, array: Any, position: Any, value: Any) -> Any:
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to fetch a cache line. Any position is harmless."""
 
-    def emit(context: Any, builder: Any, *call: Any) -> None:
-        address = _address(context, builder, *call, ir.IntType(8))
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
         read, keep, data = map(ir.IntType(32), (0, 3, 1))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
 
@@ -178,11 +184,8 @@ def _two_to_the(_: Any, exponent: Any) -> Any:
 
 @inlined
 def exp(x: Any) -> Any:
-    """``e ** x`` for ``x <= 0``, to a few parts in a million.
-
-    The result is at least ``e ** -40``, so that products with it are never denormal, and so slow.
-    """
-    x = maximum(splat(-40.0), x) * splat(1.4426950408889634)
+    """``e ** x`` for ``x <= 0``, to a few parts in a million. See ``LEAST_EXPONENT``."""
+    x = maximum(splat(LEAST_EXPONENT), x) * splat(1.4426950408889634)
     whole = _rounded(x)
     rest = x - whole
     # The Taylor series of 2 ** rest.

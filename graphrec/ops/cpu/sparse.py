@@ -13,17 +13,20 @@ from torch import Tensor
 
 from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.cpu.compiler import inlined, kernel
-from graphrec.ops.cpu.simd import prefetch
+from graphrec.ops.cpu.simd import LANES, LEAST_EXPONENT, fma, item, load, prefetch, splat, store
 from graphrec.ops.cpu.threads import array, by_edges, run
 
 #: How many edges ahead a neighbour's row is fetched. Waiting for those rows is the main cost.
-AHEAD = 8
+AHEAD = 16
 
 #: A sum over all rows is kept in one piece for each group of this many.
 GROUP = 64
 
 #: The floats in a cache line.
 LINE = 16
+
+#: The columns that a weighted sum keeps in registers.
+SLAB = 64
 
 
 def _over_rows(function: Any, graph: Adjacency, cost: int, *arguments: Any) -> None:
@@ -37,26 +40,45 @@ def _fetch(x: Array, source: int) -> None:
 
 
 @inlined
-def _ahead(edge: int, col: Array) -> int:
-    return min(edge + AHEAD, len(col) - 1)
+def _ahead(edge: int, col: Array) -> np.uint64:
+    # An unsigned index saves the test for a negative one.
+    return np.uint64(min(edge + AHEAD, len(col) - 1))
 
 
 @kernel
 def _weighted_sum(
     start: int, stop: int, ptr: Array, col: Array, weight: Array, x: Array, out: Array
 ) -> None:
-    for row in range(start, stop):
-        total = out[row]
-        for d in range(len(total)):
-            total[d] = 0
+    width = x.shape[1]
+    whole = width - width % SLAB
+    # A slab of columns is summed in registers. With AVX-512, two vectors hold all of it.
+    for slab in range(0, whole, SLAB):
+        for row in range(start, stop):
+            a = b = c = d = splat(0.0)
+            for edge in range(ptr[row], ptr[row + 1]):
+                later = _ahead(edge, col)
+                # A choice of address, unlike a branch, costs nothing when half the weights are 0.
+                coming = col[later] * (weight[later] != 0) * width + slab
+                for column in range(0, SLAB, LINE):
+                    prefetch(x, coming + column)
+                if item(weight, edge) != 0:
+                    share, at = splat(item(weight, edge)), col[np.uint64(edge)] * width + slab
+                    a, b = fma(share, load(x, at), a), fma(share, load(x, at + LANES), b)
+                    if 2 * LANES < SLAB:
+                        c = fma(share, load(x, at + 2 * LANES), c)
+                        d = fma(share, load(x, at + 3 * LANES), d)
+            for part in range(SLAB // LANES):
+                store(out, row * width + slab + part * LANES, (a, b, c, d)[part])
+    for row in range(start, stop if whole < width else start):
+        total = out[row, whole:]
+        for column in range(len(total)):
+            total[column] = 0
         for edge in range(ptr[row], ptr[row + 1]):
-            later = _ahead(edge, col)
-            if weight[later] != 0:
-                _fetch(x, col[later])
-            share, source = weight[edge], x[col[edge]]
-            if share != 0:
-                for d in range(len(total)):
-                    total[d] += share * source[d]
+            prefetch(x, col[_ahead(edge, col)] * width + whole)
+            factor, source = weight[edge], x[col[edge], whole:]
+            if factor != 0:
+                for column in range(len(total)):
+                    total[column] += factor * source[column]
 
 
 def weighted_sum(graph: Adjacency, weight: Tensor, x: Tensor) -> Tensor:
@@ -86,6 +108,7 @@ def _weighted_sum_backward(
             later = _ahead(edge, col)
             _fetch(grad, col[later])
             prefetch(weight, order[later])
+            prefetch(grad_weight, order[later])
             share, incoming, dot = weight[order[edge]], grad[col[edge]], np.float32(0)
             for d in range(len(total)):
                 dot += own[d] * incoming[d]
@@ -182,10 +205,11 @@ def _row_softmax(start: int, stop: int, ptr: Array, _: Array, logits: Array, out
         for edge in range(len(own)):
             peak = own[edge] if own[edge] > peak else peak
         for edge in range(len(own)):
-            # Smaller terms are lost in the sum, and would make later products denormal, so slow.
             shifted = own[edge] - peak
             terms[edge] = (
-                np.float32(0) if own[edge] == -np.inf or shifted < -40 else np.exp(shifted)
+                np.float32(0)
+                if own[edge] == -np.inf or shifted < LEAST_EXPONENT
+                else np.exp(shifted)
             )
             total += terms[edge]
         scale = np.float32(0 if total == 0 else 1 / total)

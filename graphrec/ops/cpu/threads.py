@@ -21,6 +21,7 @@ GRAIN = 1 << 19
 #: More parts than threads, so that a slow part or a busy core holds nobody up for long.
 PARTS_PER_THREAD = 4
 
+# The entry point of GNU OpenMP, which the LLVM and Intel runtimes also have, except on Windows.
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
@@ -36,13 +37,7 @@ def _on_threads(work: Callable[[Any], None], count: int) -> None:
 
 def each(task: Callable[..., Any], parts: Sequence[tuple[int, ...]]) -> None:
     """Call ``task(*part)`` for each part, in any order, on torch's number of threads."""
-    threads = torch.get_num_threads()
-    if threads == 1 or len(parts) < 2:
-        for part in parts:
-            task(*part)
-        return
-
-    waiting = iter(parts)
+    threads, waiting = torch.get_num_threads(), iter(parts)
     errors: list[BaseException] = []
 
     def work(_: Any) -> None:
@@ -54,10 +49,13 @@ def each(task: Callable[..., Any], parts: Sequence[tuple[int, ...]]) -> None:
         except BaseException as error:  # Nothing, not even an interrupt, passes through C.
             errors.append(error)
 
-    # Always the whole team: OpenMP ends the threads that a smaller one leaves out.
-    _on_threads(work, threads)
+    if threads > 1 and len(parts) > 1:
+        # Always the whole team: OpenMP ends the threads that a smaller one leaves out.
+        _on_threads(work, threads)
     if errors:
         raise errors[0]
+    for part in waiting:
+        task(*part)
 
 
 def _num_parts(work: int) -> int:

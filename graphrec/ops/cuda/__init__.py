@@ -10,10 +10,13 @@ from graphrec.ops.cuda.sparse import (
     weighted_sum_backward,
 )
 
+logsumexp = None
+
 __all__ = [
     "edge_score",
     "edge_score_backward",
     "exponentiate",
+    "logsumexp",
     "row_softmax",
     "row_softmax_backward",
     "unit",
