@@ -196,6 +196,6 @@ def test_a_model_without_vectors_is_asked_in_pieces(monkeypatch):
 
 @needs_cuda
 def test_cuda_scores_are_float32_where_tf32_is_allowed(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
     items = (1 + torch.arange(256) * 2.0**-20)[:, None] * torch.eye(64)[0]
     assert on_cuda(torch.ones(64, 64), items, 3)[0].tolist() == [[255, 254, 253]] * 64

@@ -8,13 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray as Array
 from torch import Tensor
 
 from graphrec.data.ragged import Ragged
 from graphrec.ops.cpu.compiler import inlined, kernel
-from graphrec.ops.cpu.simd import LANES, ROWS, lane, load, reaches, splat, tile
+from graphrec.ops.cpu.simd import LANES, ROWS, first_lane, lane, load, reaches, splat, tile
 from graphrec.ops.cpu.threads import array, each, evenly, run
 from graphrec.ops.selection import NOT_A_NUMBER
 
@@ -97,7 +96,7 @@ def _scan_scores(heaps: Array, hidden: Array, scores: Array) -> None:
         for at in range(0, count, LANES):
             hits = reaches(load(own, at), limit) if at + LANES <= count else (1 << count - at) - 1
             while hits:
-                number, hits = at + trailing_zeros(hits), hits & (hits - 1)
+                number, hits = at + first_lane(hits), hits & (hits - 1)
                 _offer(heap, hidden[person], own[number], number)
                 limit = splat(_score(heap[0]))
 
@@ -133,7 +132,7 @@ def _scan_products(
                 for row in range(fresh - at, ROWS):
                     hits = reaches(scores[row], limit) & real
                     while hits:
-                        index, hits = trailing_zeros(hits), hits & (hits - 1)
+                        index, hits = first_lane(hits), hits & (hits - 1)
                         heap = heaps[base + index]
                         _offer(
                             heap, hidden[base + index], lane(scores[row], index), order[at + row]
@@ -211,7 +210,8 @@ def of_products(
     people, (count, dim) = len(vectors), table.shape
     if people < MIN_TILED or count < ROWS:
         scores = np.empty((people, count), np.float32)
-        run(_products, evenly(count, people * dim), vectors, table, scores)
+        # One thread gets through a catalogue that fits the cache before another has woken.
+        run(_products, evenly(count, people * dim // 8 + 1), vectors, table, scores)
         return _of_array(scores, k, hidden, allowed)
 
     order, lengths = np.arange(count), np.full(count, np.inf, np.float32)

@@ -157,6 +157,16 @@ def reaches(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def first_lane(_: Any, bits: Any) -> Any:
+    """The lowest lane whose bit is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def lane(_: Any, a: Any, index: Any) -> Any:
     """The float in one lane."""
     return types.float32(vector, types.intp), lambda _, builder, __, ab: builder.extract_element(
