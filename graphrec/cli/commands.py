@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 import graphrec as gr
-from graphrec import checks, folders
+from graphrec import checks
 from graphrec.cli.parser import READ_OPTIONS
 from graphrec.data import Interactions
 from graphrec.data.interactions import require_rows
@@ -43,9 +43,9 @@ def fit(options: Namespace) -> None:
     if options.k_core is not None:
         log = log.k_core(options.k_core)
         require_rows(log, f"the {options.k_core}-core")
-    from graphrec.serving.storage import MANIFEST
+    from graphrec.serving.storage import check_target
 
-    folders.check_replaceable(options.out, MANIFEST)  # before the training, not after it
+    check_target(options.out)  # before the training, not after it
     model = None if options.model is None else _model(options.model)
     print(f"{log.summary()}\n", flush=True)
     rec = _search(log, options) if model is None else _fit_one(model, log, options)
@@ -96,8 +96,9 @@ def _model(name: str) -> "Model":
 
 
 def _search(log: Interactions, options: Namespace) -> "Recommender":
-    task = options.task or "top-n"
-    rec = gr.auto(log, task, options.budget, seed=options.seed, device=options.device)
+    rec = gr.auto(
+        log, options.task or "top-n", options.budget, seed=options.seed, device=options.device
+    )
     print(rec)
     return rec
 
