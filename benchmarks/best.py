@@ -8,6 +8,7 @@ sets the members are then refitted to train plus validation. Only after that is 
 
 import argparse
 import time
+from functools import partial
 from typing import Any
 
 import torch
@@ -110,7 +111,7 @@ def main() -> None:
         benchmark = Benchmark(data, protocols[data], gr.datasets.load(data), options.device)
         for seed in range(options.seeds):
             key = {"data": data, "seed": seed}
-            results.once(key, lambda b=benchmark, s=seed: b.run(s), options.device)
+            results.once(key, partial(benchmark.run, seed), options.device)
 
 
 if __name__ == "__main__":

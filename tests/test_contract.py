@@ -14,6 +14,14 @@ import graphrec as gr
 # name: (the model, the arguments of fit under which it learns the planted log)
 MODELS = {
     "Popularity": (lambda: gr.Popularity(), {}),
+    "EASE": (lambda: gr.EASE(), {}),
+    "EASE-iterative": (lambda: gr.EASE(solver="iterative"), {}),
+    "ChebyCF": (lambda: gr.ChebyCF(), {}),
+    "GFCF": (lambda: gr.GFCF(), {}),
+    "TransitionGraph": (lambda: gr.TransitionGraph(), {}),
+    "TransitionGraph-iterative": (lambda: gr.TransitionGraph(solver="iterative"), {}),
+    "TransitionGraph-sparse": (lambda: gr.TransitionGraph(solver="sparse"), {}),
+    "Blend": (lambda: gr.Blend([gr.MF(16), gr.ChebyCF(), gr.TransitionGraph()]), {"epochs": 10}),
     "MF": (lambda: gr.MF(16), {"epochs": 30}),
     "MF-bpr": (lambda: gr.MF(16), {"epochs": 10, "loss": "bpr"}),
     "AttentiveGCN": (lambda: gr.AttentiveGCN(16, attention_dim=8), {"epochs": 30}),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -21,15 +22,27 @@ from graphrec.training.validation import Validation
 
 #: The shares of the whole that are tried for each member.
 SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+#: A shortlist has each member's best items, to this multiple of the metric's cut-off.
+REACH = 4
 #: Scores of one member that are held at a time.
 PIECE = 2**24
 
 
-def hold_out(log: Interactions, next_item: bool, seed: int) -> tuple[Interactions, Interactions]:
-    """``(train, val)``: each user's last row, or a random share that is larger in a small log."""
+def hold_out(
+    log: Interactions, next_item: bool, seed: int, users: int = 10_000
+) -> tuple[Interactions, Interactions]:
+    """``(train, val)``: the last row, or a random fifth of the items, of at most ``users`` users.
+
+    That many tell models apart, and the others' rows are better spent on training.
+    """
     if next_item:
-        return split.leave_last_out(log, val=1, test=0)[:2]
-    return split.per_user(log, val=0.2 if len(log) < 150_000 else 0.1, test=0, seed=seed)[:2]
+        train, val, _ = split.leave_last_out(log, val=1, test=0)
+    else:
+        train, val, _ = split.per_user(log, val=0.2, test=0, seed=seed)
+    if val.num_users <= users:
+        return train, val
+    drawn = (np.random.default_rng(seed).permutation(val.num_users) < users)[val.user_numbers]
+    return train + val.take(~drawn), val.take(drawn)
 
 
 def chosen_length(rec: Recommender, metric: str) -> dict[str, int]:
@@ -57,14 +70,13 @@ def blended(members: Sequence[Recommender], weights: Sequence[float]) -> Recomme
         ):
             raise ValueError("the members know different users or items: fit all to the same logs")
     model = Blend([member.model for member in members], weights).eval()
-    return Recommender(model, first.items, first.timeline, _joined(members), first.sizes)
+    return Recommender(model, first.items, first.timeline, joined_history(members), first.sizes)
 
 
 class Shortlists:
     """Fitted members' scaled scores on validation, for the items that any of them ranks high.
 
-    No other item scores above 0 with any member, so a blend's lists come from these, and trying
-    a set of weights takes no model.
+    A blend's lists hardly ever hold another item, so trying a set of weights takes no model.
 
     Args:
         members: Recommenders that were fitted to ``train``.
@@ -84,7 +96,7 @@ class Shortlists:
         query = Query(torch.arange(len(query), device=query.users.device), query.histories)
         step = max(PIECE // train.num_items // 64, 1) * 64
         pieces = [
-            _shortlist(models, query.between(start, start + step))
+            _shortlist(models, query.between(start, start + step), REACH * validation.depth)
             for start in range(0, len(query), step)
         ]
         self.items, self.scores = (torch.cat(parts, -2) for parts in zip(*pieces, strict=True))
@@ -118,11 +130,11 @@ class Shortlists:
 
 
 @torch.no_grad()
-def _shortlist(models: Sequence[Model], query: Query) -> tuple[Tensor, Tensor]:
+def _shortlist(models: Sequence[Model], query: Query, depth: int) -> tuple[Tensor, Tensor]:
     """Sorted ``items [people, n]``, -1 for a repeat, and their ``scores [members, people, n]``."""
     scores = [model.scores(query) for model in models]
     scales = [Scale.of(own, query.histories) for own in scores]
-    items = torch.cat([scale.best for scale in scales], 1).sort(1).values
+    items = torch.cat([scale.best[:, :depth] for scale in scales], 1).sort(1).values
     scaled = [
         (own.gather(1, items.clamp(min=0)) - scale.zero) / scale.unit
         for own, scale in zip(scores, scales, strict=True)
@@ -161,12 +173,12 @@ def fit_blend(
     start, shortlists = time.perf_counter(), Shortlists(members, train, validation)
     weights, score = (weights, shortlists.score(weights)) if weights else shortlists.best_weights()
     row = {"stage": "blend", "epoch": 1, "seconds": time.perf_counter() - start, metric: score}
-    history = [_joined(members), pd.DataFrame([{"member": "Blend"} | row])]
+    history = [joined_history(members), pd.DataFrame([{"member": "Blend"} | row])]
     if refit:
         lengths = [chosen_length(member, metric) for member in members]
         del members  # A dense model would otherwise be in memory twice.
         members = [fitter.one(n, whole, None, "refit", **own) for n, own in enumerate(lengths)]
-        again = _joined(members)
+        again = joined_history(members)
         stages = ("refit-" + again["stage"]).replace("refit-train", "refit")
         history.append(again.assign(stage=stages))
     return replace(blended(members, weights), history=pd.concat(history, ignore_index=True))
@@ -211,7 +223,7 @@ class _Fitter:
         return self.fit(self.blend.members[number], train, val, **arguments)
 
 
-def _joined(members: Sequence[Recommender]) -> pd.DataFrame:
+def joined_history(members: Sequence[Recommender]) -> pd.DataFrame:
     """The members' histories, each under its number and kind in a column ``member``."""
     histories = [
         member.history.assign(member=f"{number}: {type(member.model).__name__}")

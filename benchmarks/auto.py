@@ -1,0 +1,108 @@
+"""``auto`` beside tuned EASE and tuned implicit ALS, on top-n logs.
+
+    python -m benchmarks.auto [--contenders auto ease als] [--data movielens] [--device cpu]
+
+Each log is split 70/10/20 within each user, and loses its times, which only ``auto`` could use.
+EASE and ALS are tuned on validation and refitted to train plus validation, which ``auto`` gets as
+one log. The contenders may run at different times and on different machines.
+"""
+
+import argparse
+import os
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+import graphrec as gr
+from benchmarks.results import Results, settings
+from graphrec.experiments.search import climb
+
+SETTINGS = settings("auto")
+METRICS = ["recall", "ndcg"]
+
+
+def load(name: str) -> tuple[gr.Interactions, ...]:
+    if name == "movielens":
+        file = Path(os.environ.get("GRAPHREC_DATA", "."), "ml-latest-small", "ratings.csv")
+        parts = [gr.read(file, user="userId", item="movieId")]
+    else:
+        parts = gr.datasets.load(name)
+    pairs = pd.concat([part.to_frame()[["user", "item"]] for part in parts])
+    return gr.split.per_user(gr.Interactions(pairs), val=0.1, test=0.2, seed=0)
+
+
+def ease(log: gr.Interactions, choice: dict[str, Any], device: str) -> gr.Recommender:
+    return gr.fit(gr.EASE(**choice), log, device=device)
+
+
+def als(log: gr.Interactions, choice: dict[str, Any], device: str) -> pd.DataFrame:
+    """implicit's top 20 for every user."""
+    from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    pairs = log.user_numbers.astype(np.int32), log.item_numbers.astype(np.int32)
+    matrix, users = csr_matrix((np.ones(len(log), np.float32), pairs)).sign(), log.users.ids
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(random_state=0, use_gpu=False, **choice)
+        model.fit(matrix, show_progress=False)
+        items, _ = model.recommend(np.arange(len(users)), matrix, N=20)
+    ranks = np.tile(np.arange(1, 21), len(users))
+    return pd.DataFrame(
+        {"user": users.repeat(20), "item": log.items.take(items.ravel()), "rank": ranks}
+    )
+
+
+def tuned(name: str, train: gr.Interactions, val: gr.Interactions, device: str) -> tuple[Any, dict]:
+    fit, tried = {"ease": ease, "als": als}[name], []
+
+    def score(choice: dict[str, Any]) -> float:
+        tried.append(gr.evaluate(fit(train, choice, device), val, 20, "ndcg")["ndcg@20"])
+        return tried[-1]
+
+    choice = climb(score, SETTINGS["grids"][name], rounds=2)
+    notes = {"choice": choice, "trials": len(tried), "validation": max(tried)}
+    return fit(train + val, choice, device), notes
+
+
+def automatic(log: gr.Interactions, device: str) -> tuple[Any, dict]:
+    rec = gr.auto(log, budget=SETTINGS["budget"], device=device)
+    chosen = rec.trials.dropna(subset="weight")[["model", "settings", "weight"]]
+    notes = {"choice": chosen.to_dict("records"), "trials": int(rec.trials["score"].count())}
+    return rec, notes | {"validation": rec.score, "budget": SETTINGS["budget"]}
+
+
+def run(contender: str, data: str, device: str) -> dict[str, Any]:
+    train, val, test = load(data)
+    start = time.perf_counter()
+    if contender == "auto":
+        result, notes = automatic(train + val, device)
+    else:
+        result, notes = tuned(contender, train, val, device)
+    seconds = time.perf_counter() - start
+    return dict(gr.evaluate(result, test, 20, METRICS)) | {"seconds": seconds} | notes
+
+
+def main() -> None:
+    contenders = ["auto", "ease", "als"]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--contenders", nargs="+", choices=contenders, default=contenders)
+    parser.add_argument("--data", nargs="+", choices=SETTINGS["data"], default=SETTINGS["data"])
+    parser.add_argument("--device", default="cpu", help="ALS always runs on the CPU")
+    options = parser.parse_args()
+    results = Results("auto")
+    for data in options.data:
+        for contender in options.contenders:
+            device = "cpu" if contender == "als" else options.device
+            key = {"data": data, "contender": contender}
+            results.once(key, partial(run, contender, data, device), device)
+    table = pd.DataFrame(results.rows()).pivot(index="data", columns="contender", values="ndcg@20")
+    print(table.round(4))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,175 @@
+"""``compare``: several models and seeds in one table."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphrec import checks
+from graphrec.data import Interactions
+from graphrec.data.interactions import require_rows
+from graphrec.evaluation import evaluate
+from graphrec.evaluation.lists import from_recommender
+from graphrec.evaluation.metrics import PER_USER, check_names, depth
+from graphrec.experiments.statistics import Estimate, holm
+from graphrec.models import Model
+from graphrec.models.blend import Entry, unpack
+from graphrec.serving import Recommender
+from graphrec.training import fit
+
+ACTIVITY = ("light users", "medium users", "heavy users")
+POPULARITY = ("tail items", "middle items", "head items")
+COLUMNS = ["model", "group", "metric", "mean", "low", "high", "seed_std", "runs", "users"]
+COLUMNS += ["difference", "p_value"]
+
+#: One run's values by group and metric: one for each user, or a single one for the run.
+Values = dict[tuple[str, str], pd.Series]
+
+
+def compare(
+    models: Iterable[Entry] | Mapping[str, Entry],
+    split: Sequence[Interactions],
+    seeds: int | Iterable[int] = 10,
+    *,
+    k: int = 20,
+    metrics: str | Iterable[str] = ("recall", "ndcg"),
+    baseline: str | None = None,
+    exclude_seen: bool = True,
+    **arguments: Any,
+) -> pd.DataFrame:
+    """Fit each model with each seed, and score it on the test part.
+
+    Args:
+        models: A list, or a dict by name. A model can come with its own arguments of ``fit``, as
+            in ``(SASRec(), {"sam": 0.5})``.
+        split: ``(train, val, test)``.
+        seeds: How many, or which.
+        metrics: As in ``evaluate``. Coverage and times are always there.
+        baseline: The name of the model that the others are tested against; by default the first.
+        arguments: Passed to every ``fit``.
+
+    Returns:
+        One row for each ``model``, ``group`` and ``metric``. The groups are ``all``, thirds of the
+        users by training rows, and thirds of the training rows by their item's popularity. ``low``
+        and ``high`` bound a 95% interval of ``mean`` that covers both the seeds and the sample of
+        ``users``; ``seed_std`` is the deviation between ``runs`` alone. ``difference`` is from the
+        baseline, ``p_value`` tests it paired by user, and ``p_holm`` is corrected for the number
+        of models.
+    """
+    named, (train, val, test) = _named(models), _parts(split)
+    seeds = list(seeds if isinstance(seeds, Iterable) else range(checks.whole("seeds", seeds)))
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise ValueError(f"seeds must be a count or distinct numbers, not {seeds}")
+    k, names = checks.whole("k", k), [metrics] if isinstance(metrics, str) else list(metrics)
+    check_names(names, [*PER_USER, "coverage"])
+    names = [name for name in names if name != "coverage"] or ["ndcg"]
+    baseline = next(iter(named)) if baseline is None else baseline
+    if baseline not in named:
+        raise KeyError(f"no model is called {baseline!r}: choose from {', '.join(named)}")
+
+    runs: dict[str, list[Values]] = defaultdict(list)
+    for name, (model, own) in named.items():
+        for seed in seeds:
+            start = time.perf_counter()
+            rec = fit(model, train, val, **arguments | own | {"seed": seed})
+            seconds = {("all", "fit_seconds"): pd.Series([time.perf_counter() - start])}
+            runs[name].append(_measure(rec, train, test, k, names, exclude_seen) | seconds)
+            del rec
+    return _table(runs, baseline)
+
+
+def _named(models: Iterable[Entry] | Mapping[str, Entry]) -> dict[str, tuple[Model, dict]]:
+    """Entries by the caller's names, or else by the shortest that tell them apart."""
+    if not isinstance(models, Iterable):
+        raise TypeError(f"compare takes a list or a dict of models, not {models!r}")
+    entries = list(map(unpack, models.values() if isinstance(models, Mapping) else models))
+    if not entries:
+        raise ValueError("there is no model to compare: give at least one")
+    given = [list(map(str, models))] if isinstance(models, Mapping) else []
+    kinds = [type(model).__name__ for model, _ in entries]
+    full = [
+        kind if kinds.count(kind) == 1 else f"{model!r} {own or ''}".strip()
+        for kind, (model, own) in zip(kinds, entries, strict=True)
+    ]
+    numbered = [f"{number}: {kind}" for number, kind in enumerate(kinds)]
+    names = next(names for names in (*given, full, numbered) if len(set(names)) == len(names))
+    return dict(zip(names, entries, strict=True))
+
+
+def _parts(split: Sequence[Interactions]) -> tuple[Interactions, Interactions, Interactions]:
+    if not isinstance(split, Sequence) or len(split) != 3:
+        raise TypeError("split must be (train, val, test), as the functions of graphrec.split give")
+    train, val, test = split
+    require_rows(test, "the test log")
+    return train, val, test
+
+
+def _measure(
+    rec: Recommender,
+    train: Interactions,
+    test: Interactions,
+    k: int,
+    names: list[str],
+    exclude_seen: bool,
+) -> Values:
+    """Rank once, and score those lists for every group."""
+    start = time.perf_counter()
+    found = from_recommender(rec, test, depth(names, k), exclude_seen)
+    seconds = time.perf_counter() - start
+    users, items = test.users.take(found.people), rec.items.take(found.items)
+    lists = pd.DataFrame({"user": users, "item": items, "rank": found.ranks})
+
+    values: Values = {}
+    for group, rows in _groups(train, test).items():
+        part = test.take(rows & found.served[test.user_numbers])
+        if len(part) and (part.users.numbers(test.users)[found.people] >= 0).any():
+            scores = evaluate(lists, part, k, names).per_user
+            values |= {(group, str(label)): column for label, column in scores.items()}
+    coverage = len(np.unique(found.items[found.ranks <= k])) / len(rec.items)
+    values["all", f"coverage@{k}"] = pd.Series([coverage])
+    values["all", "rank_seconds"] = pd.Series([seconds])
+    return values
+
+
+def _groups(train: Interactions, test: Interactions) -> dict[str, np.ndarray]:
+    """A mask of the test rows for each group. Equal counts share a group, so one may be empty."""
+    groups = {"all": np.ones(len(test), dtype=bool)}
+    activity, popularity = np.bincount(train.user_numbers), np.bincount(train.item_numbers)
+    users = train.users.numbers(test.users)[test.user_numbers]
+    items = train.items.numbers(test.items)[test.item_numbers]
+    for labels, counts, numbers, population in (
+        (ACTIVITY, activity, users, activity),
+        (POPULARITY, popularity, items, popularity[train.item_numbers]),
+    ):
+        own = np.where(numbers < 0, 0, counts[numbers])
+        third = np.searchsorted(np.quantile(population, [1 / 3, 2 / 3]), own)
+        groups |= {label: third == number for number, label in enumerate(labels)}
+    return groups
+
+
+def _table(runs: dict[str, list[Values]], baseline: str) -> pd.DataFrame:
+    frames = {
+        (name, *key): pd.concat([run[key] for run in own], axis=1, ignore_index=True)
+        for name, own in runs.items()
+        for key in own[0]
+    }
+    rows = []
+    for (name, group, metric), frame in frames.items():
+        estimate, by_user = Estimate.of(frame.to_numpy().T), frame.index.name == "user"
+        row = dict(
+            zip(COLUMNS, (name, group, metric, estimate.mean, *estimate.interval()), strict=False)
+        )
+        row |= {"seed_std": frame.mean().std(), "runs": frame.shape[1]}
+        row["users"] = len(frame) if by_user else None
+        if by_user and name != baseline and (baseline, group, metric) in frames:
+            change = Estimate.of((frame - frames[baseline, group, metric]).dropna().to_numpy().T)
+            row |= {"difference": change.mean, "p_value": change.p_value()}
+        rows.append(row)
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"users": "Int64", "p_value": float})
+    families = table.groupby(["group", "metric"])["p_value"]
+    table["p_holm"] = families.transform(lambda p_values: holm(p_values.to_numpy()))
+    groups = {group: n for n, group in enumerate(("all", *ACTIVITY, *POPULARITY))}
+    return table.sort_values("group", key=lambda g: g.map(groups), kind="stable", ignore_index=True)

@@ -1,0 +1,155 @@
+"""``tune``: a search over one model's settings, on validation."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from graphrec import checks, distributed, extras
+from graphrec.data import Interactions
+from graphrec.data.interactions import require_rows
+from graphrec.models import Model
+from graphrec.models.blend import altered
+from graphrec.serving import Recommender
+from graphrec.training import fit
+from graphrec.training.blending import chosen_score
+
+#: Draws settings of the model and arguments of ``fit`` from an Optuna trial.
+Space = Callable[[Any], tuple[dict[str, Any], dict[str, Any]]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning:
+    """What :func:`tune` found. ``fit(result.model, train, val, **result.arguments)`` repeats it.
+
+    Attributes:
+        recommender: The best trial's.
+        trials: One row a trial: ``trial``, ``state`` (``complete``, ``pruned`` or ``failed``), the
+            score, ``seconds``, and what was drawn. Trial 0 is the model as it was given.
+        model: The best settings, unfitted.
+        arguments: The arguments of ``fit`` that go with them.
+        score: The validation score of the best trial.
+    """
+
+    recommender: Recommender
+    trials: pd.DataFrame
+    model: Model
+    arguments: dict[str, Any]
+    score: float
+
+    def __repr__(self) -> str:
+        return f"{self.trials.to_string(index=False)}\nbest: {self.model!r}, {self.score:.4f}"
+
+
+def tune(
+    model: Model,
+    train: Interactions,
+    val: Interactions,
+    trials: int = 20,
+    *,
+    timeout: float | None = None,
+    space: Space | None = None,
+    metric: str = "ndcg@20",
+    refit: bool = False,
+    seed: int = 0,
+    **arguments: Any,
+) -> Tuning:
+    """Search for the settings of ``model`` that score best on ``val``. It needs ``graphrec[tune]``.
+
+    The first trial is ``model`` as it is, so the result is never worse than that. Optuna's TPE
+    draws the others, and stops one that falls below the median of those before it.
+
+    Args:
+        trials: How many to run.
+        timeout: Seconds after which no further trial starts.
+        space: In place of the model's own: a function from an Optuna trial to two dicts, the
+            model's settings and arguments of ``fit``.
+        refit: Fit the best settings again, to ``train + val``.
+        arguments: Passed to every ``fit``, and not searched.
+    """
+    optuna = extras.require("optuna", "tune")
+    require_rows(val, "the validation log")
+    trials = checks.whole("trials", trials)
+    deadline = time.monotonic() + (
+        math.inf if timeout is None else checks.positive("timeout", timeout)
+    )
+    if "checkpoint" in arguments:
+        raise ValueError("a checkpoint belongs to one run: pass it to fit once tune has chosen")
+    arguments |= {"metric": metric, "seed": seed}
+    study = _study(optuna, seed)
+
+    def attempt(trial: Any, candidate: Model, drawn: dict[str, Any]) -> Tuning:
+        steps, chosen, told = itertools.count(), drawn | arguments, arguments.get("on_epoch")
+
+        def report(row: dict[str, Any]) -> None:
+            if told:
+                told(row)
+            if not math.isnan(row.get(metric, math.nan)):
+                trial.report(row[metric], next(steps))
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+
+        rec = fit(candidate, train, val, **chosen | {"on_epoch": report})
+        return Tuning(rec, pd.DataFrame(), candidate, chosen, chosen_score(rec, metric))
+
+    start, trial = time.monotonic(), study.ask()
+    best = attempt(trial, model, {})
+    if math.isnan(best.score):
+        raise ValueError(
+            "val cannot tell settings apart: it has no new pair of a known user and item"
+        )
+    study.tell(trial, best.score)
+    rows = [{"state": "complete", metric: best.score, "seconds": time.monotonic() - start}]
+
+    space = space or _own_space(model, arguments, _study(optuna, seed).ask())
+    while space and len(rows) < trials and distributed.from_leader(time.monotonic() < deadline):
+        start, trial = time.monotonic(), study.ask()
+        settings, drawn = space(trial)
+        candidate = altered(model, settings)
+        try:
+            found = attempt(trial, candidate, drawn)
+        except optuna.TrialPruned:
+            frozen = study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+            row = {"state": "pruned", metric: max(frozen.intermediate_values.values())}
+        except ValueError as error:  # Such as a loss that diverges, or settings that do not fit.
+            study.tell(trial, state=optuna.trial.TrialState.FAIL)
+            row = {"state": "failed", "error": str(error)}
+        else:
+            study.tell(trial, found.score)
+            row = {"state": "complete", metric: found.score}
+            best = found if found.score > best.score else best
+            del found
+        rows.append(row | {"seconds": time.monotonic() - start} | trial.params)
+
+    rec = fit(best.model, train, val, refit=True, **best.arguments) if refit else best.recommender
+    table = pd.DataFrame(rows).rename_axis("trial").reset_index()
+    return Tuning(rec, table, best.model, best.arguments, best.score)
+
+
+def _study(optuna: Any, seed: int) -> Any:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # Or it announces every study.
+    try:
+        return optuna.create_study(
+            direction="maximize",
+            sampler=optuna.samplers.TPESampler(n_startup_trials=5, seed=seed),
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
+        )
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _own_space(model: Model, fixed: dict[str, Any], probe: Any) -> Space | None:
+    """The model's space; the optimiser's if ``fixed`` leaves nothing of that; or none at all."""
+    settings, arguments = model.search_space(probe)
+    if settings or arguments.keys() - fixed.keys():
+        return model.search_space
+    ranges = {"lr": (1e-3, 3e-2), "weight_decay": (1e-9, 1e-4)}
+    free = {name: ends for name, ends in ranges.items() if arguments and name not in fixed}
+    if not free:
+        return None
+    return lambda trial: ({}, {n: trial.suggest_float(n, *free[n], log=True) for n in free})

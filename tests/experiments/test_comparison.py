@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import graphrec as gr
+from graphrec.experiments.statistics import Estimate, holm
+
+
+def test_holm_on_paper():
+    corrected = holm(np.array([0.04, np.nan, 0.01, 0.03, 0.6]))
+    np.testing.assert_allclose(corrected, [0.09, np.nan, 0.04, 0.09, 0.6])
+
+
+@pytest.mark.parametrize("shape", [(1, 12), (12, 1)])
+def test_one_source_of_noise_is_students_test(shape):
+    values = np.random.default_rng(0).normal(0.4, 1, shape)
+    estimate, expected = Estimate.of(values), stats.ttest_1samp(values.ravel(), 0)
+    assert estimate.p_value() == pytest.approx(expected.pvalue)
+    assert estimate.interval() == pytest.approx(tuple(expected.confidence_interval()))
+
+
+def test_intervals_cover_the_truth_when_seeds_and_users_both_vary():
+    random = np.random.default_rng(0)
+    draws = (random.normal(0, 0.2, (5, 1)) + random.normal(0, 1, 100) for _ in range(600))
+    covered = [low < 0 < high for low, high in (Estimate.of(one).interval() for one in draws)]
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+@pytest.fixture(scope="module")
+def table(planted):
+    models = {
+        "popular": gr.Popularity(),
+        "twin": gr.Popularity(),
+        "ease": gr.EASE(),
+        "mf": (gr.MF(4), {"epochs": 2}),
+    }
+    return (
+        gr.compare(models, planted, seeds=2, k=10)
+        .set_index(["model", "group", "metric"])
+        .sort_index()
+    )
+
+
+def test_the_table_agrees_with_evaluate_and_scipy(table, planted):
+    train, val, test = planted
+    popular, ease = (
+        gr.evaluate(gr.fit(m, train, val), test, 10) for m in (gr.Popularity(), gr.EASE())
+    )
+    for metric in ("recall@10", "ndcg@10", "coverage@10"):
+        assert table.loc[("ease", "all", metric), "mean"] == pytest.approx(ease[metric])
+    row = table.loc["ease", "all", "ndcg@10"]
+    paired = stats.ttest_rel(ease.per_user["ndcg@10"], popular.per_user["ndcg@10"])
+    assert row["p_value"] == pytest.approx(paired.pvalue, rel=1e-6, abs=0)
+    assert row["p_value"] < row["p_holm"] <= 3 * row["p_value"]
+    assert row["difference"] == pytest.approx(ease["ndcg@10"] - popular["ndcg@10"])
+    assert (row["runs"], row["users"], row["seed_std"]) == (2, ease.num_users, 0)
+    assert table.loc[("twin", "all", "ndcg@10"), "p_value"] == 1
+    assert table.loc["popular"]["p_value"].isna().all()
+    assert table.loc[("mf", "all", "fit_seconds"), "mean"] > 0
+
+
+def test_seeds_are_separate_runs(table, planted):
+    train, val, test = planted
+    runs = [gr.fit(gr.MF(4), train, val, epochs=2, seed=seed) for seed in (0, 1)]
+    scores = pd.Series([gr.evaluate(rec, test, 10)["ndcg@10"] for rec in runs])
+    row = table.loc["mf", "all", "ndcg@10"]
+    assert (row["mean"], row["seed_std"]) == pytest.approx((scores.mean(), scores.std()), abs=1e-3)
+    assert row["seed_std"] > 0
+
+
+@pytest.mark.parametrize("kind", ["users", "items"])
+def test_groups_add_up_to_the_whole(table, kind):
+    rows = table.loc["ease"].xs("recall@10", level="metric")
+    groups = rows[rows.index.str.endswith(kind)]
+    assert len(groups) == 3
+    assert groups["users"].sum() == rows.loc["all", "users"]
+    assert np.average(groups["mean"], weights=groups["users"]) == pytest.approx(
+        rows.loc["all", "mean"]
+    )
+
+
+def test_popularity_never_finds_the_tail(table):
+    assert table.loc[("popular", "tail items", "recall@10"), "mean"] == 0
+    assert table.loc[("popular", "head items", "recall@10"), "mean"] > 0.5
+
+
+def test_models_of_one_kind_get_names_that_differ(tiny):
+    table = gr.compare([gr.Popularity(), gr.EASE(1), gr.EASE(9)], tiny, seeds=1)
+    names = table["model"].unique().tolist()
+    assert names == ["Popularity", repr(gr.EASE(1)), repr(gr.EASE(9))]
+
+
+def test_mistakes_are_named(tiny):
+    with pytest.raises(TypeError, match="train, val, test"):
+        gr.compare([gr.EASE()], tiny[0])
+    with pytest.raises(KeyError, match="no model is called 'ALS'"):
+        gr.compare([gr.EASE()], tiny, baseline="ALS")
+    with pytest.raises(ValueError, match="seeds"):
+        gr.compare([gr.EASE()], tiny, seeds=[1, 1])
+    with pytest.raises(ValueError, match="every pair of this log is hidden"):
+        gr.compare([gr.EASE()], (*tiny[:2], tiny[1]), seeds=1)
