@@ -6,6 +6,7 @@ leaves one whole version, and the folder itself never moves: it can be a mount p
 and whatever else is in it stays.
 """
 
+import errno
 import os
 import shutil
 import sys
@@ -30,7 +31,9 @@ def check_replaceable(path: str | os.PathLike[str], marker: str) -> None:
         return
     if not path.is_dir():
         raise FileExistsError(f"{path} is a file: name a new or empty folder")
-    if not (current(path) / marker).is_file() and any(f.name != _DRAFT for f in path.iterdir()):
+    # In this order, a write that is under way elsewhere cannot make the folder look foreign.
+    is_empty = all(file.name == _DRAFT for file in path.iterdir())
+    if not (is_empty or (path / _READY / marker).is_file() or (path / marker).is_file()):
         raise FileExistsError(
             f"{path} holds other files and no {marker}, so it is left alone: "
             "name a new or empty folder"
@@ -94,6 +97,9 @@ def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network drives cannot.
+            raise
     finally:
         os.close(descriptor)
 

@@ -10,9 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from graphrec.data.interactions import Interactions
+from graphrec.data.interactions import Interactions, require_times
 from graphrec.data.ragged import Ragged, offsets
 from graphrec.data.vocabulary import Vocabulary
+from graphrec.models import Model
 
 
 def listed(name: str, ids: Any) -> Any:
@@ -67,15 +68,17 @@ def _labels(ids: list[Any]) -> pd.Index:
     return pd.Index(ids, dtype=None if plain else object, tupleize_cols=False)
 
 
-def log(given: Any) -> Interactions:
+def log(given: Any, model: Model) -> Interactions:
     """A log, or the log of a DataFrame with the columns of ``Interactions.to_frame``."""
     if isinstance(given, pd.DataFrame):
-        return Interactions(given, time="time" if "time" in given else None)
+        given = Interactions(given, time="time" if "time" in given else None)
     if not isinstance(given, Interactions):
         raise TypeError(
             f"new rows must be an Interactions, not {type(given).__name__}: "
             "use graphrec.Interactions(frame) or graphrec.read(path)"
         )
+    if len(given) and model.needs_time:
+        require_times(given, type(model).__name__)
     return given
 
 
@@ -86,16 +89,21 @@ def falls_back(unknown: str) -> bool:
     return unknown == "popular"
 
 
-def histories(given: Any, items: Vocabulary) -> tuple[pd.Index, Ragged]:
+def histories(given: Any, items: Vocabulary, model: Model) -> tuple[pd.Index, Ragged]:
     """The people of a mapping, a log or its DataFrame, and their known items in time order."""
     if isinstance(given, Interactions | pd.DataFrame):
-        given = log(given)
+        given = log(given, model)
         order = given.time_order()
         people, owners = given.users.ids, torch.tensor(given.user_numbers[order]).long()
         ids = given.items.take(given.item_numbers[order])
     elif isinstance(given, Mapping | pd.Series):
         rows = [listed("a history", row) for _, row in given.items()]
         people, ids = _labels(list(given.keys())), list(chain(*rows))
+        if people.has_duplicates:
+            raise ValueError(
+                f"{some(people, people.duplicated())} has several histories: give each person "
+                "one list, as in frame.groupby('user')['item'].agg(list)"
+            )
         owners = torch.repeat_interleave(torch.tensor([len(row) for row in rows], dtype=torch.long))
     else:
         raise TypeError(
@@ -143,7 +151,7 @@ def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> R
     asked = Vocabulary(people)
     owners, numbers = asked.numbers(frame["user"]), items.numbers(frame["item"])
     kept = (owners >= 0) & (numbers >= 0)
-    rows = Ragged.from_pairs(*map(torch.from_numpy, (owners[kept], numbers[kept])), len(asked))
+    rows = Ragged.from_pairs(torch.tensor(owners[kept]), torch.tensor(numbers[kept]), len(asked))
     return rows.select(torch.from_numpy(asked.numbers(people)))
 
 
@@ -154,3 +162,16 @@ def joined(first: Ragged | None, second: Ragged | None) -> Ragged | None:
     order = torch.cat([first.rows, second.rows]).argsort(stable=True)
     values = torch.cat([first.values, second.values])[order]
     return Ragged(offsets(first.lengths + second.lengths), values)
+
+
+def device(given: str | torch.device | None) -> torch.device:
+    """The device that is named, or a GPU if there is one."""
+    if given is None:
+        given = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        chosen = torch.device(given)
+    except RuntimeError as error:
+        raise ValueError(f"unknown device {given!r}: use 'cpu' or 'cuda'") from error
+    if chosen.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError("torch finds no CUDA GPU here: leave device out, or pass device='cpu'")
+    return chosen

@@ -67,34 +67,50 @@ class Index:
         items, count = model.item_vectors(), max(self.breadth, 2 * k)
         if items is None or count >= len(items) or not len(query):
             return lists.ranked(model, query, k, hidden, allowed)
-        step, parts = max(1, _FLOATS_AT_ONCE // (count * items.shape[1])), []
+        step = max(1, _FLOATS_AT_ONCE // (count * items.shape[1]))
+        if len(query) <= step:
+            return self._rank_few(model, items, query, k, count, hidden, allowed)
+        pieces = []
         for start in range(0, len(query), step):
-            people = query.between(start, start + step)
             own = None if hidden is None else hidden.between(start, start + step)
-            users = model.user_vectors(people.to(items.device))
-            candidates, usable = self._candidates(users, count, own, allowed)
-            vectors = items.index_select(0, candidates.flatten().to(items.device))
-            scores = (vectors.view(len(users), count, -1) @ users[:, :, None])[..., 0].cpu()
-            places, best = ranking.top_k(scores.masked_fill_(~usable, -torch.inf), k)
-            found = Ranking(candidates.gather(1, places.clamp(min=0)), best)
-            # The best k of few candidates reach into the far ones, where a search misses most.
-            starved = (usable.sum(1) < max(k, count // 4)).nonzero()[:, 0]
-            if len(starved):
-                people = Query(people.users[starved], people.histories.select(starved))
-                own = None if own is None else own.select(starved)
-                exact = lists.ranked(model, people, k, own, allowed)
-                found.items[starved], found.scores[starved] = exact
-            parts.append(found)
-        return Ranking(*(torch.cat(pieces) for pieces in zip(*parts, strict=True)))
+            people = query.between(start, start + step)
+            pieces.append(self._rank_few(model, items, people, k, count, own, allowed))
+        return Ranking(*map(torch.cat, zip(*pieces, strict=True)))
+
+    def _rank_few(
+        self,
+        model: Model,
+        items: Tensor,
+        query: Query,
+        k: int,
+        count: int,
+        hidden: Ragged | None,
+        allowed: Tensor | None,
+    ) -> Ranking:
+        """NumPy does the small steps, where the cost of a call to torch would show."""
+        users = model.user_vectors(query if items.is_cpu else query.to(items.device))
+        candidates, usable = self._candidates(users.cpu().numpy(), count, hidden, allowed)
+        numbers = torch.from_numpy(candidates.ravel()).to(items.device)
+        vectors = items.index_select(0, numbers).cpu().numpy().reshape(*candidates.shape, -1)
+        scores = np.where(usable, np.einsum("pcd,pd->pc", vectors, users.cpu().numpy()), -np.inf)
+        places, best = ranking.top_k(torch.from_numpy(scores), k)
+        found = Ranking(torch.from_numpy(np.take_along_axis(candidates, places.numpy(), 1)), best)
+        # The best k of few candidates reach into the far ones, where a search misses most.
+        starved = np.flatnonzero(usable.sum(1) < max(k, count // 4))
+        if len(starved):
+            rows = torch.from_numpy(starved)
+            people = Query(query.users[rows], query.histories.select(rows))
+            own = None if hidden is None else hidden.select(rows)
+            found.items[rows], found.scores[rows] = lists.ranked(model, people, k, own, allowed)
+        return found
 
     def _candidates(
-        self, users: Tensor, count: int, hidden: Ragged | None, allowed: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+        self, users: np.ndarray, count: int, hidden: Ragged | None, allowed: Tensor | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """``[people, count]`` item numbers, sorted for the sake of ties, and which may be shown."""
-        points = _bytes(users.cpu().numpy())
         with self.lock:
             threads = min(len(users), torch.get_num_threads())
-            matches = self.graph.search(points, count, threads=threads)
+            matches = self.graph.search(_bytes(users), count, threads=threads)
         candidates = np.full((len(users), count), -1)
         for row, match in zip(candidates, [matches] if len(users) == 1 else matches, strict=True):
             row[: len(match.keys)] = match.keys
@@ -103,10 +119,11 @@ class Index:
         if allowed is not None:
             usable &= allowed.numpy()[candidates]
         if hidden is not None:
-            width = len(self.graph)
-            keys = candidates + width * np.arange(len(users))[:, None]
-            usable &= ~np.isin(keys, (hidden.values + width * hidden.rows).numpy())
-        return torch.from_numpy(candidates.clip(min=0)), torch.from_numpy(usable)
+            ptr, values = hidden.ptr.tolist(), hidden.values.numpy()
+            for row, shown, start, stop in zip(candidates, usable, ptr, ptr[1:], strict=False):
+                places = np.minimum(row.searchsorted(values[start:stop]), count - 1)
+                shown[places[row[places] == values[start:stop]]] = False
+        return np.maximum(candidates, 0), usable
 
 
 def _largest(vectors: np.ndarray) -> np.ndarray:
@@ -115,5 +132,5 @@ def _largest(vectors: np.ndarray) -> np.ndarray:
 
 def _bytes(vectors: np.ndarray, limit: float = 0) -> np.ndarray:
     """``vectors`` as ``int8``, where 127 stands for ``limit``, or a vector's entry beyond that."""
-    largest = _largest(vectors).clip(min=max(limit, 1e-30))
+    largest = np.maximum(_largest(vectors), max(limit, 1e-30))
     return np.rint(vectors * (127 / largest[:, None])).astype(np.int8)

@@ -140,7 +140,7 @@ class Recommender:
             unknown: What a person gets who has no known item.
         """
         fallback = arguments.falls_back(unknown)
-        people, rows = arguments.histories(histories, self.items)
+        people, rows = arguments.histories(histories, self.items, self.model)
         empty = (rows.lengths == 0).numpy()
         if empty.any() and not fallback:
             raise ValueError(
@@ -190,12 +190,7 @@ class Recommender:
         Users with new rows are served from their whole history, as in :meth:`recommend_for`. Rows
         with an unknown item are counted in a warning; ``fit(warm_start=)`` learns such items.
         """
-        log = arguments.log(new_log)
-        if len(log) and self.model.needs_time and not log.timed:
-            raise ValueError(
-                f"{type(self.model).__name__} needs times to put the new rows in order: "
-                "name the time column when you read or build the log"
-            )
+        log = arguments.log(new_log, self.model)
         strange = self.items.numbers(log.items) < 0
         if strange.any():
             warnings.warn(
@@ -220,7 +215,7 @@ class Recommender:
             pd.DataFrame(items.cpu().numpy(), self.items.ids.rename("item"), copy=True),
         )
 
-    def with_index(self, breadth: int = 400) -> "Recommender":
+    def with_index(self, breadth: int = 200) -> "Recommender":
         """A recommender that finds its lists approximately, in a graph of nearest neighbours.
 
         It needs the extra ``graphrec[index]`` and a model that scores by dot product.
@@ -313,9 +308,10 @@ def load(
             from its saved vectors.
         device: A GPU by default, if there is one.
     """
+    device = arguments.device(device)
     contents = storage.read(path, model)
-    contents.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    return Recommender(**contents._asdict())
+    contents.model.to(device)
+    return Recommender(**vars(contents))
 
 
 @torch.no_grad()

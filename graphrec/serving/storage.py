@@ -5,9 +5,9 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -33,7 +33,8 @@ TABLES = ("users.parquet", "items.parquet", "interactions.parquet", "training.pa
 _MAX_MANIFEST_BYTES = 2**24
 
 
-class Contents(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Contents:
     """What a folder holds, under the names that a ``Recommender`` has for it."""
 
     model: Model

@@ -95,6 +95,7 @@ def test_ids_match_across_types_and_come_back_whole(serve):
         (lambda rec: rec.recommend(deny=pd.DataFrame({"a": []})), ValueError, "'user' and 'item'"),
         (lambda rec: rec.recommend_for(["a", "b"]), TypeError, "map each person"),
         (lambda rec: rec.recommend_for({"visitor": []}), ValueError, "visitor"),
+        (lambda rec: rec.recommend_for(pd.Series(["a", "b"], ["p", "p"])), ValueError, "one list"),
         (lambda rec: rec.similar("ghost"), KeyError, "unknown item 'ghost'"),
         (lambda rec: rec.explain("ghost", "a"), KeyError, "unknown user 'ghost'"),
         (lambda rec: rec.explain("u", ["a", "b"]), ValueError, "one user and one item"),
@@ -206,8 +207,9 @@ def test_update_without_comparable_times(log_of, serve):
     with pytest.raises(ValueError, match="dates"):
         rec.update(rows.assign(time=pd.Timestamp("2024-01-01")))
     rec.model.needs_time = True
-    with pytest.raises(ValueError, match="needs times"):
-        rec.update(rows)
+    for call in (rec.update, rec.recommend_for):
+        with pytest.raises(ValueError, match="needs a log with times"):
+            call(rows)
 
 
 def test_threads_get_what_one_thread_gets(small, serve):

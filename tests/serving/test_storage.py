@@ -204,6 +204,11 @@ def test_what_is_not_a_model_is_refused(tmp_path):
         load(tmp_path / "graphrec.json")
 
 
+def test_an_unknown_device_is_named(saved):
+    with pytest.raises(ValueError, match="unknown device 'gpu'"):
+        gr.load(saved, device="gpu")
+
+
 def test_a_newer_format_is_refused(saved):
     edit(saved, format_version=2)
     with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
