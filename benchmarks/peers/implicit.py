@@ -53,7 +53,7 @@ def tuned(rows: str) -> dict[str, Any]:
     """ALS tuned on validation NDCG@20, and its top 20 with train and validation hidden."""
     data = np.load(rows)
     train, val, known = _matrix(data, 0), _matrix(data, 1), _matrix(data, 0, 1)
-    grid = product((32, 64, 128, 256), (1, 3, 10), (3, 10, 30, 100))
+    grid = product((32, 64, 128, 256), (1, 3, 10, 30), (3, 10, 30, 100, 300))
     grid = [dict(zip(("factors", "alpha", "regularization"), one, strict=True)) for one in grid]
 
     def score(settings: dict[str, Any]) -> float:

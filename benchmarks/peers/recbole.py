@@ -1,6 +1,7 @@
 """RecBole, in its own environment. Its steps run without its trainer's logging, on fused Adam."""
 
 import copy
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,7 @@ def _config(name: str, **changes: Any) -> Config:
     settings = settings | {"data_path": ".", "use_gpu": False, "train_batch_size": 2048}
     if name in SEQUENTIAL:
         settings |= {"eval_args": _LAST_OUT, "train_neg_sample_args": None, "eval_batch_size": 256}
+        settings["train_batch_size"] = 256  # A row costs the same from 128 to 1,024 at least.
         columns |= {"item": ["item_id", "kind"]} if name == "S3Rec" else {}
     else:
         # This batch size counts scores, and by default would rank one user at a time.
@@ -115,7 +117,7 @@ def sasrec(rows: str) -> dict[str, Any]:
     """An epoch of SASRec and its lists. RecBole makes a row of each prefix, and hides nothing."""
     _write(rows)
     run = Run("SASRec")
-    return {"epoch": run.epoch(4)} | run.lists()
+    return {"epoch": run.epoch(16)} | run.lists()
 
 
 def sweep(rows: str) -> dict[str, Any]:
@@ -155,12 +157,13 @@ def _model_calls() -> dict[str, Any]:
         if name == "EASE":
             result["fit (EASE)"] = {"seconds": run.setup, "runs": 1}
         elif name == "Popularity":
-            count = run.model.calculate_loss
-            result["fit (Popularity)"] = timing.repeated(
-                lambda c=count, r=run: c(r.train.dataset[:])
-            )
+            counting = map(run.model.calculate_loss, run.train)
+            result["fit (Popularity)"] = {
+                "seconds": timing.once(partial(list, counting))[1],
+                "runs": 1,
+            }
         else:
-            result[f"fit, one epoch ({name})"] = run.epoch(1 if name in SEQUENTIAL else 4)
+            result[f"fit, one epoch ({name})"] = run.epoch(3)
         if name in ("MF", "EASE", "SASRec"):
             lists = run.lists()
             result[f"recommend, all users ({name})"] = lists["all"]

@@ -50,7 +50,7 @@ def step(log: str, model: str, settings: dict, runs: int, device: str = "cpu") -
 
 def four_tasks(log: str, loss: str) -> dict[str, Any]:
     """Two steps with K = 4 on the whole graph, then the vectors that serve."""
-    training = Training(gr.AttentiveGCN(tasks=4), sides.split(log)[0], loss, large=False)
+    training = Training(gr.AttentiveGCN(tasks=4), sides.generated(log), loss, large=False)
     result = training.steps(1)
     training.finish()
     return result | {"gib": timing.peak_gib()}
@@ -108,7 +108,7 @@ def sasrec(log: str) -> dict[str, Any]:
 def index(log: str, saved: str | None) -> dict[str, Any]:
     """One user's top 20 with an index and without, for a saved model or a briefly trained one."""
     if saved is None:
-        exact = gr.fit(gr.MF(dim=128), sides.split(log)[0], epochs=3, device="cpu")
+        exact = gr.fit(gr.MF(), sides.generated(log), epochs=2, device="cpu")
     else:
         exact = gr.load(saved, device="cpu")
     indexed, building = timing.once(exact.with_index)

@@ -42,6 +42,7 @@ def calls(log: str) -> Times:
     warnings.filterwarnings("ignore", "set aside")
     train, _, test = sides.split(log)
     result, fitted = _data(log), {}
+    gr.fit(gr.AttentiveGCN(dim=64), sides.split("tiny")[0], epochs=1, device="cpu")  # loads kernels
     for name in (*GRAPH, "GraphModel", *SEQUENCE):
         result |= _training(name, train, fitted)
     for name in CLOSED_FORM:
