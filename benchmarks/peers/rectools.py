@@ -1,6 +1,7 @@
 """RecTools, in its own environment."""
 
 import time
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -55,9 +56,12 @@ def _transformer(kind: Any, data: Dataset, runs: int) -> tuple[Any, dict[str, An
 def _lists(model: Any, data: Dataset, budget: float = 0.1) -> dict[str, Any]:
     users = data.user_id_map.external_ids
     sample = cycle(users[::29])
+    top = partial(
+        model.recommend, dataset=data, k=10, filter_viewed=True, on_unsupported_targets="ignore"
+    )
     return {
-        "all": timing.repeated(lambda: model.recommend(users, data, 10, True), budget),
-        "one": timing.repeated(lambda: model.recommend([next(sample)], data, 10, True), budget),
+        "all": timing.repeated(lambda: top(users), budget),
+        "one": timing.repeated(lambda: top([next(sample)]), budget),
     }
 
 
