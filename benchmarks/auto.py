@@ -64,7 +64,7 @@ def tuned(name: str, train: gr.Interactions, val: gr.Interactions, device: str) 
         tried.append(gr.evaluate(fit(train, choice, device), val, 20, "ndcg")["ndcg@20"])
         return tried[-1]
 
-    choice = climb(score, SETTINGS["grids"][name], rounds=2)
+    choice = climb(score, SETTINGS["grids"][name], rounds=3)
     notes = {"choice": choice, "trials": len(tried), "validation": max(tried)}
     return fit(train + val, choice, device), notes
 

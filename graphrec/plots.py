@@ -61,12 +61,12 @@ def training(recommenders: "Recommender | Mapping[str, Recommender]") -> "Figure
         trained = rec.history.dropna(subset="loss")
         keys = [key for key in ("member", "stage") if key in trained]
         for labels, rows in trained.groupby(keys, sort=False):
-            words = [str(name), *(label for label in labels if label != "train")]
+            words = [str(name), *(str(label) for label in labels if label != "train")]
             curves[", ".join(filter(None, words)) or type(rec.model).__name__] = rows
     if not curves:
         raise ValueError("a closed-form model has no training curve: plot a trained one")
     every = pd.concat(curves.values()).dropna(axis=1, how="all")
-    columns = ["loss", *(column for column in every if "@" in column)]
+    columns = ["loss", *(str(column) for column in every if "@" in str(column))]
     figure, panels = _figure(len(columns), 4.5, 3.4)
     for panel, column in zip(panels, columns, strict=True):
         for number, rows in enumerate(curves.values()):

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from graphrec import ops
 from graphrec.data.feedback import Feedback
 from graphrec.models import EASE, MF, AttentiveGCN, ChebyCF, Model, TransitionGraph
+from graphrec.models.closed_form.filters import SVD_ITERATIONS
 from graphrec.models.closed_form.linear import typical_degree
 from graphrec.models.objective import Recipe
 from graphrec.models.sequential.sasrec import SASRec
@@ -19,8 +20,12 @@ from graphrec.models.sparse import Sparse
 
 #: Conjugate-gradient steps that an iterative solver typically takes.
 SOLVER_STEPS = 12
+#: Counting one transition, which one core of the processor does whatever the device.
+PAIR_SECONDS = 1.2e-7
 #: Candidates that a sampled softmax scores, roughly.
 SAMPLED_ITEMS = 8192
+
+Grid = dict[str, Sequence[Any]]
 
 
 class Speed(NamedTuple):
@@ -65,13 +70,12 @@ class Candidate:
     """
 
     model: Model
-    grid: dict[str, Sequence[Any]]
+    grid: Grid
     solve: float
     person: float
     recipe: Recipe | None = None
     train: float = 0.0
     least: float = 1.0
-    arguments: dict[str, Any] = field(default_factory=dict)
 
 
 class Family(NamedTuple):
@@ -85,7 +89,7 @@ def families(data: Feedback, next_item: bool, speed: Speed) -> list[Family]:
     """What to try, in order: closed forms first, then trained models with the time that is left."""
     costs = _Costs(data, speed)
     if next_item:
-        grid: dict[str, Sequence[Any]] = {"recency": [0.2, 0.4, 0.6, 0.8, 0.9]}
+        grid: Grid = {"recency": [0.2, 0.4, 0.6, 0.8, 0.9]}
         return [
             Family([*costs.transitions(grid | {"backward": [0.0, 0.5, 1.0]})], 0.2),
             Family([*costs.filters()], 0.08),
@@ -114,7 +118,7 @@ class _Costs:
         self.listing = 4 * self.items * self.touch
 
     def autoencoders(self) -> Iterator[Candidate]:
-        grid = {"l2": self._ridges(8)}
+        grid: Grid = {"l2": self._ridges(8)}
         solve = 1.3 * self.side**3 * self.flop + self.side * self.hop
         person = self.rows / self.users * self.items * self.touch / 2
         if self.users < self.items:
@@ -124,7 +128,7 @@ class _Costs:
         yield Candidate(EASE(solver="iterative"), grid, 300 * person, person + self.listing)
 
     def filters(self) -> Iterator[Candidate]:
-        grid: dict[str, Sequence[Any]] = {
+        grid: Grid = {
             "flatness": [0.7, 1.0, 1.5, 4.0, 12.0],
             "beta": [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6],
             "alpha": [0.0, 0.1, 0.25, 0.5, 1.0],
@@ -133,23 +137,26 @@ class _Costs:
         for order, rank in ((8, usual), (8, usual // 4), (4, usual // 4), (2, usual // 16)):
             ranks = {"rank": [max(int(rank * factor), 1) for factor in (0.25, 0.5, 1, 2, 4)]}
             person = order * self.hop + 2 * rank * self.items * self.flop + self.listing
-            yield Candidate(ChebyCF(order), grid | ranks, self._svd(rank, 12), person)
+            yield Candidate(ChebyCF(order), grid | ranks, self._svd(rank, SVD_ITERATIONS), person)
+        yield Candidate(ChebyCF(2, rank=0), {"beta": grid["beta"]}, 0, self.hop + self.listing)
 
-    def transitions(self, grid: dict[str, Sequence[Any]]) -> Iterator[Candidate]:
+    def transitions(self, grid: Grid) -> Iterator[Candidate]:
         grid = grid | {"decay": [0.3, 0.6, 0.85, 0.95, 0.99], "l2": self._ridges(30)}
-        count = 2.5e-6 * self.rows  # Always on one core of the processor.
+        count = PAIR_SECONDS * TransitionGraph().window * self.rows
         solve = count + 1.3 * self.items**3 * self.flop + 6 * self.items * self.hop
         person = 10 * self.listing
         yield Candidate(TransitionGraph(solver="dense"), grid, solve, person)
         person = (SOLVER_STEPS + 4) * self.hop + self.listing
         yield Candidate(TransitionGraph(solver="iterative"), grid, count, person)
-        yield Candidate(TransitionGraph(solver="sparse"), grid, 2 * count, 2 * self.listing)
+        yield Candidate(TransitionGraph(solver="sparse"), grid, count, 2 * self.listing)
+        near = TransitionGraph(window=3, solver="sparse")
+        yield Candidate(near, grid, PAIR_SECONDS * near.window * self.rows, 2 * self.listing)
 
     def graphs(
         self, kind: Callable[..., Model], levels: int, dims: Sequence[int]
     ) -> Iterator[Candidate]:
         # Only the narrowest form, or its sampled one, is worth having with part of its training.
-        forms = [(dim, None, 1.0) for dim in dims]
+        forms: list[tuple[int, bool | None, float]] = [(dim, None, 1.0) for dim in dims]
         if levels == 1:
             forms += [(dims[-1], None, 0.3), (dims[-1], True, 0.05)]
         for dim, large, least in forms:
@@ -164,16 +171,15 @@ class _Costs:
             )
             train = recipe.epochs * math.ceil(self.users / batch) * step
             loss: Any = recipe.loss
-            grid: dict[str, Sequence[Any]] = {
+            grid: Grid = {
                 "temperature": [round(loss.temperature * 1.35**n, 3) for n in range(-2, 3)],
                 "kappa": [round(loss.kappa + 0.1 * n, 2) for n in range(-2, 3)],
             }
             person = 2 * levels * dim * self.items * self.flop + self.listing
-            solve, arguments = self._svd(dim, 4), {"large": large} if large else {}
-            yield Candidate(model, grid, solve, person, recipe, train, least, arguments)
+            yield Candidate(model, grid, self._svd(dim, 4), person, recipe, train, least)
 
     def sequences(self) -> Iterator[Candidate]:
-        grid: dict[str, Sequence[Any]] = {"skip": [0.0, 0.3], "dropout": [0.1, 0.3, 0.5, 0.6, 0.7]}
+        grid: Grid = {"skip": [0.0, 0.3], "dropout": [0.1, 0.3, 0.5, 0.6, 0.7]}
         for dim, large, least in (
             (256, None, 1),
             (128, None, 0.7),
@@ -188,8 +194,7 @@ class _Costs:
                 self._softmax(self.rows, dim, recipe.large) + 3 * self.rows * encode
             )
             person = min(self.rows / self.users, 50) * encode + 2 * dim * self.items * self.flop
-            arguments = {"large": large} if large else {}
-            yield Candidate(model, grid, 0, person + self.listing, recipe, train, least, arguments)
+            yield Candidate(model, grid, 0, person + self.listing, recipe, train, least)
 
     def _ridges(self, multiple: float) -> list[float]:
         return [float(f"{multiple * typical_degree(self.data) * 2**n:.2g}") for n in range(-4, 5)]

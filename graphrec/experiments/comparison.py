@@ -74,7 +74,7 @@ def compare(
     for name, (model, own) in named.items():
         for seed in seeds:
             start = time.perf_counter()
-            rec = fit(model, train, val, **arguments | own | {"seed": seed})
+            rec = fit(model, train, val, seed=seed, **arguments | own)
             seconds = {("all", "fit_seconds"): pd.Series([time.perf_counter() - start])}
             runs[name].append(_measure(rec, train, test, k, names, exclude_seen) | seconds)
             del rec

@@ -13,6 +13,7 @@ from graphrec.experiments.candidates import Candidate, Family
 from graphrec.experiments.search import Settings, climb
 from graphrec.models import Model, Popularity
 from graphrec.models.blend import altered
+from graphrec.models.closed_form.linear import LinearModel
 from graphrec.serving import Recommender
 from graphrec.training import fit
 from graphrec.training.blending import Shortlists, blended, chosen_length, chosen_score
@@ -89,9 +90,10 @@ class Selection:
     def explore(self, family: Family, data: Feedback) -> None:
         """Tune the best form of ``family`` that fits, and keep its best trial."""
         allowance = min(family.share * self.budget, self.spare())
+        # The cheapest form may go over the family's share, and further if popularity is all so far.
+        most = min(3 * allowance if len(self.kept) > 1 else math.inf, 0.9 * self.spare())
         for form in family.forms:
-            # The cheapest form may go over the family's share, as long as the budget has room.
-            room = min(3 * allowance, self.spare()) if form is family.forms[-1] else allowance
+            room = max(most, allowance) if form is family.forms[-1] else allowance
             if not (obstacle := self._obstacle(form, data, room)):
                 return self._tune(form, time.monotonic() + allowance)
         return self._note({"model": type(form.model).__name__, "note": f"left out: {obstacle}"})
@@ -171,14 +173,15 @@ class Selection:
         self.kept.append(best)
 
     def _attempt(self, form: Candidate, point: Settings, best: Trial | None, until: float) -> Trial:
-        settings, arguments, start = dict(point), dict(form.arguments), time.monotonic()
+        settings, start = dict(point), time.monotonic()
+        arguments: Settings = {"large": form.recipe.large} if form.recipe else {}
         if "temperature" in settings:
             arguments["loss"] = losses.Softmax(settings.pop("temperature"), settings.pop("kappa"))
         model = altered(form.model, settings)
-        if best is not None and hasattr(model, "scoring_settings"):
+        if best is not None and isinstance(solved := best.rec.model, LinearModel):
             changes = {k: v for k, v in settings.items() if getattr(best.model, k) != v}
-            if changes.keys() <= best.rec.model.scoring_settings:
-                rec = best.rec.with_model(best.rec.model.with_settings(**changes))
+            if changes.keys() <= solved.scoring_settings:
+                rec = best.rec.with_model(solved.with_settings(**changes))
                 return self._scored(model, arguments, rec, best.solving)
         if form.recipe is None:
             rec = fit(model, self.train, **self.shared)

@@ -93,7 +93,8 @@ def tune(
                 if trial.should_prune():
                     raise optuna.TrialPruned
 
-        rec = fit(candidate, train, val, **chosen | {"on_epoch": report})
+        watched: dict[str, Any] = chosen | {"on_epoch": report}
+        rec = fit(candidate, train, val, **watched)
         return Tuning(rec, pd.DataFrame(), candidate, chosen, chosen_score(rec, metric))
 
     start, trial = time.monotonic(), study.ask()

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphrec import ops
 from graphrec.data.ragged import Ragged
 
-#: Columns of a dense operand that a processor works on at a time, so that they stay in its cache.
-CPU_COLUMNS = 64
-#: A GPU has no such limit, and takes this many numbers at a time.
-GPU_NUMBERS = 2**26
+#: Columns of a dense operand that are worked on at a time, so that they stay in the cache.
+CPU_COLUMNS, GPU_COLUMNS = 64, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +42,7 @@ class Sparse:
     @property
     def block(self) -> int:
         """How many columns to take at a time through a long chain of products."""
-        if self.weight.device.type == "cpu":
-            return CPU_COLUMNS
-        return max(CPU_COLUMNS, GPU_NUMBERS // max(self.shape))
+        return CPU_COLUMNS if self.weight.is_cpu else GPU_COLUMNS
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return ops.weighted_sum(self.graph, self.weight, dense.contiguous())
@@ -86,8 +83,12 @@ class Sparse:
         """``function(self.T).T``, for a ``function`` that maps each column to one of its size."""
         result = self.weight.new_empty(self.shape)
         for start in range(0, self.shape[0], self.block):
-            stop = start + self.block
-            result[start:stop] = function(self.columns(start, stop)).T
+            x = self.columns(start, start + self.block)
+            count = x.shape[1]
+            # Kernels are fastest at powers of two, and a GPU compiles one for each width.
+            if spare := 2 ** (count - 1).bit_length() - count:
+                x = F.pad(x, (0, spare))
+            result[start : start + count] = function(x)[:, :count].T
         return result
 
     def gram(self) -> Tensor:

@@ -50,7 +50,7 @@ def chosen_length(rec: Recommender, metric: str) -> dict[str, int]:
     if rec.recipe is None or metric not in rec.history:
         return {}
     rows = rec.history.dropna(subset=metric)[::-1]  # A tie went to the later epoch.
-    return {"epochs": int(rows["epoch"][rows[metric].idxmax()])}
+    return {"epochs": int(rows["epoch"].iloc[int(rows[metric].argmax())])}
 
 
 def chosen_score(rec: Recommender, metric: str) -> float:

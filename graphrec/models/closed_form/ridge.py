@@ -24,7 +24,7 @@ def ridge_inverse(matrix: Sparse, l2: float) -> Tensor:
     """``(matrix @ matrix.T + l2 I)⁻¹``, in the memory of that one array.
 
     This is block Gauss-Jordan elimination on the lower triangle. It takes the arithmetic of a
-    Cholesky inverse, but in place and all in large products, which are faster than LAPACK's.
+    Cholesky inverse, but works in place on any device, and nearly all of it is large products.
     """
     a = matrix.gram()
     a.diagonal().add_(l2)
