@@ -17,7 +17,7 @@ from benchmarks.sides import compared
 
 Row = dict[str, Any]
 
-PAPER = {"dim": 256, "attention_dim": 256, "edge_dropout": 0.0}
+PAPER = {"dim": 256, "attention_dim": 256, "residual": False}
 LAYERED = {"dim": 64, "layers": 3}
 
 

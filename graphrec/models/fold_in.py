@@ -6,7 +6,7 @@ from torch import Tensor
 
 from graphrec.data.ragged import Ragged
 
-STEPS = 12
+STEPS = 6
 #: The length of the first step on the unit sphere. Later steps fall linearly.
 FIRST_STEP = 0.4
 MOMENTUM = 0.5

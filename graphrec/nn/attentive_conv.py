@@ -24,6 +24,7 @@ class AttentiveConv(Conv):
     Args:
         attention_channels: The width of the attention's hidden layer.
         edge_dropout: The share of edges left out of each training pass. Self-loops always stay.
+        residual: Whether to add :math:`x_i` to the output, which the paper does not.
     """
 
     self_loops = True
@@ -34,16 +35,21 @@ class AttentiveConv(Conv):
         out_channels: int,
         attention_channels: int = 64,
         edge_dropout: float = 0.0,
+        residual: bool = False,
     ) -> None:
         super().__init__()
         self.in_channels, self.out_channels = in_channels, out_channels
         self.edge_dropout = checks.within("edge_dropout", edge_dropout, 0, 1)
+        if residual and in_channels != out_channels:
+            raise ValueError("a residual path needs in_channels equal to out_channels")
+        self.residual = residual
         self.hidden = Dense(2 * in_channels, attention_channels)
         self.logit = Dense(attention_channels, 1)
         self.transform = Dense(in_channels, out_channels, bias=False)
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
-        return F.leaky_relu(self.transform(self.gather(x, block, self.log_counts(block))), SLOPE)
+        out = F.leaky_relu_(self.transform(self.gather(x, block, self.log_counts(block))), SLOPE)
+        return out + block.at_targets(x) if self.residual else out
 
     def log_counts(self, block: Block) -> Tensor:
         """The log of how many edges each one stands for: -inf for one that is dropped."""

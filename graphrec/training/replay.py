@@ -1,5 +1,8 @@
 """Recording the forward and backward pass as a CUDA graph, to spare the host its launches."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -48,10 +51,23 @@ class Replay:
             with torch.cuda.stream(self.stream):
                 self.gradients(batch)
             main.wait_stream(self.stream)
-            with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+            recording = torch.cuda.graph(graph, self.pool, self.stream, "thread_local")
+            with _no_collection(), recording:
                 loss, gradients = self.gradients(batch)
         return _Recording(graph, _tensors(batch), loss, gradients)
 
 
 def _tensors(batch: tuple[Any, ...]) -> list[Tensor]:
     return [part for part in batch if isinstance(part, Tensor)]
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing an old CUDA graph breaks a recording, and the collector could do so at any time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

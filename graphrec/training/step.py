@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,9 +25,10 @@ class Stepper:
         self.device = self.parameters[0].device
         self.averages = [p.detach().clone() for p in self.parameters] if recipe.average else []
         self.count = 0
-        self._local: Gradients = self._differentiate
+        # Not a method: a cycle through it would keep the recordings' memory until a collection.
+        self._local: Gradients = partial(_differentiate, objective, self.parameters)
         if objective.replayable and self.device.type == "cuda":
-            self._local = Replay(self._differentiate, self.device)
+            self._local = Replay(self._local, self.device)
 
     def __call__(self, batch: Any, factor: float = 1.0) -> Tensor:
         """Step at ``factor`` times the learning rate. The loss stays on the device."""
@@ -66,11 +68,14 @@ class Stepper:
         loss, *gradients = distributed.summed([loss, *gradients])
         return loss, gradients
 
-    def _differentiate(self, batch: Any) -> tuple[Tensor, list[Tensor]]:
-        with torch.enable_grad(), _fast_products(self.device):
-            loss = self.objective.loss(batch)
-            gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        return loss.detach(), list(gradients)
+
+def _differentiate(
+    objective: Objective, parameters: list[Tensor], batch: Any
+) -> tuple[Tensor, list[Tensor]]:
+    with torch.enable_grad(), _fast_products(parameters[0].device):
+        loss = objective.loss(batch)
+        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    return loss.detach(), list(gradients)
 
 
 @contextmanager

@@ -171,3 +171,8 @@ def test_a_layer_typed_at_a_prompt_has_both_paths(form, matrix):
 
     conv, x = type("Typed", (nn.Conv,), {"convolve": convolve})(), torch.randn(NODES, DIM)
     torch.testing.assert_close(conv(x, FORMS[form](edges_of(matrix))), row_mean(matrix) @ x)
+
+
+def test_the_residual_path_adds_the_input(matrix):
+    conv, x = nn.AttentiveConv(DIM, DIM, residual=True), torch.randn(NODES, DIM)
+    torch.testing.assert_close(conv(x, edges_of(matrix)), x + attentive(conv, x, matrix))

@@ -8,9 +8,9 @@ import graphrec as gr
 from graphrec.training import checkpoint
 
 RUNS = {
-    "softmax": (gr.AttentiveGCN(8, dropout=0, edge_dropout=0), {"batch_size": 13}),
+    "softmax": (gr.AttentiveGCN(8, dropout=0), {"batch_size": 13}),
     "sam": (gr.LightGCN(8), {"loss": "bpr", "sam": 0.1, "batch_size": 99}),
-    "large": (gr.AttentiveGCN(8, dropout=0, edge_dropout=0), {"large": True, "sam": 0.1}),
+    "large": (gr.AttentiveGCN(8, dropout=0), {"large": True, "sam": 0.1}),
     "sequence": (gr.SASRec(dim=8, dropout=0), {"batch_size": 13}),
 }
 

@@ -14,8 +14,8 @@ class AttentiveGCN(GraphModel):
     """The attentive multi-task GCN of `Shao, Fu and Cheng <https://arxiv.org/abs/2401.10316>`__.
 
     Each :class:`~graphrec.nn.AttentiveConv` pulls a node towards its neighbours, which models a
-    stronger preference, and every level must rank well by itself. For the paper's training, pass
-    ``edge_dropout=0`` here and ``loss="bpr"`` to ``fit``.
+    stronger preference, and every level must rank well by itself. For the paper's own model, pass
+    ``residual=False`` here and ``loss="bpr"`` to ``fit``.
 
     Args:
         tasks: The number of levels, K. With 1 this is matrix factorisation.
@@ -23,6 +23,7 @@ class AttentiveGCN(GraphModel):
         task_weights: ``"equal"``, ``"learned"``, or one number for each task.
         dropout: On the table.
         edge_dropout: The share of edges left out of each training step.
+        residual: Whether each layer adds its input to its output, which is more accurate.
     """
 
     l2 = 0.25
@@ -34,13 +35,19 @@ class AttentiveGCN(GraphModel):
         attention_dim: int = 64,
         task_weights: str | Sequence[float] = "equal",
         dropout: float = 0.1,
-        edge_dropout: float = 0.5,
+        edge_dropout: float = 0.0,
+        residual: bool = True,
     ) -> None:
         dim, tasks = checks.whole("dim", dim), checks.whole("tasks", tasks)
         attention_dim = checks.whole("attention_dim", attention_dim)
-        convs = (AttentiveConv(dim, dim, attention_dim, edge_dropout) for _ in range(tasks - 1))
+        layer = dim, dim, attention_dim, edge_dropout, residual
+        convs = (AttentiveConv(*layer) for _ in range(tasks - 1))
         super().__init__(convs, dim, True, task_weights, dropout)
-        self.tasks, self.attention_dim, self.edge_dropout = tasks, attention_dim, edge_dropout
+        self.tasks, self.attention_dim = tasks, attention_dim
+        self.edge_dropout, self.residual = (
+            checks.within("edge_dropout", edge_dropout, 0, 1),
+            residual,
+        )
 
     def shares(self, user: int, own: Tensor) -> Tensor:
         """Above level 0, an item counts as much as the first layer attends to it."""
