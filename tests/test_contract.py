@@ -34,6 +34,17 @@ MODELS = {
     "LightGCN": (lambda: gr.LightGCN(16, multi_task=True, task_weights="learned"), {"epochs": 30}),
     "XSimGCL": (lambda: gr.XSimGCL(16), {"epochs": 6}),
     "stock": (lambda: gr.GraphModel([SAGEConv(16, 8), GATv2Conv(-1, 4)], dim=16), {"epochs": 30}),
+    "SASRec": (lambda: gr.SASRec(16, dropout=0.1), {"epochs": 6, "lr": 5e-3}),
+    "SASRec-bce": (lambda: gr.SASRec(16, dropout=0.1), {"epochs": 10, "lr": 1e-2, "loss": "bce"}),
+    "SASRec-large": (lambda: gr.SASRec(16, layers=1), {"epochs": 8, "lr": 1e-2, "large": True}),
+    "GRU4Rec": (lambda: gr.GRU4Rec(16, 16, max_len=10), {"epochs": 6, "lr": 1e-2}),
+    "BERT4Rec": (
+        lambda: gr.BERT4Rec(16, layers=1, dropout=0, mask_share=0.3),
+        {"epochs": 30, "lr": 1e-2},
+    ),
+    "S3Rec": (lambda: gr.S3Rec(16, dropout=0.1, pretrain_epochs=2), {"epochs": 10, "lr": 1e-2}),
+    "CL4SRec": (lambda: gr.CL4SRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
+    "DuoRec": (lambda: gr.DuoRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
 }
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 

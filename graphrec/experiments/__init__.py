@@ -2,6 +2,18 @@
 
 from graphrec.experiments.automatic import AutoRecommender, auto
 from graphrec.experiments.comparison import compare
+from graphrec.experiments.efficiency import data_efficiency
+from graphrec.experiments.hessian import sharpness
+from graphrec.experiments.landscape import loss_landscape
 from graphrec.experiments.tuning import Tuning, tune
 
-__all__ = ["AutoRecommender", "Tuning", "auto", "compare", "tune"]
+__all__ = [
+    "AutoRecommender",
+    "Tuning",
+    "auto",
+    "compare",
+    "data_efficiency",
+    "loss_landscape",
+    "sharpness",
+    "tune",
+]

@@ -13,6 +13,15 @@ from graphrec.models.graph.model import GraphModel
 from graphrec.models.graph.ngcf import NGCF
 from graphrec.models.graph.pinsage import PinSage
 from graphrec.models.graph.xsimgcl import XSimGCL
+from graphrec.models.sequential import (
+    BERT4Rec,
+    CL4SRec,
+    DuoRec,
+    GRU4Rec,
+    S3Rec,
+    SASRec,
+    SequenceModel,
+)
 from graphrec.models.vectors import VectorModel
 
 __all__ = [
@@ -22,8 +31,12 @@ __all__ = [
     "MF",
     "NGCF",
     "AttentiveGCN",
+    "BERT4Rec",
     "Blend",
+    "CL4SRec",
     "ChebyCF",
+    "DuoRec",
+    "GRU4Rec",
     "GraphModel",
     "HOPRec",
     "LayeredModel",
@@ -31,6 +44,9 @@ __all__ = [
     "Model",
     "PinSage",
     "Popularity",
+    "S3Rec",
+    "SASRec",
+    "SequenceModel",
     "TransitionGraph",
     "VectorModel",
     "XSimGCL",

@@ -19,6 +19,7 @@ from graphrec.losses import Loss
 from graphrec.models import Model
 from graphrec.models.objective import Recipe
 from graphrec.serving import Recommender
+from graphrec.serving.arguments import device as named_device
 from graphrec.training.job import Job
 from graphrec.training.validation import parse_metric
 
@@ -92,7 +93,8 @@ def fit(
     if getattr(model, "fits_members", False):
         from graphrec.training.blending import fit_blend
 
-        return fit_blend(**arguments | {"val": val, "device": device}, fit=fit)
+        arguments.update(val=val, device=device)
+        return fit_blend(**arguments, fit=fit)
     _check_warm_start(model, warm_start)
 
     data = Feedback.from_log(train).to(device)
@@ -143,14 +145,7 @@ def _check_warm_start(model: Model, warm_start: Recommender | None) -> None:
 
 
 def _device(device: str | torch.device | None) -> torch.device:
-    if device is None:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        chosen = torch.device(device)
-    except RuntimeError as error:
-        raise ValueError(f"unknown device {device!r}: use 'cpu' or 'cuda'") from error
-    if chosen.type == "cuda" and not torch.cuda.is_available():
-        raise ValueError("torch finds no CUDA GPU here: leave device out, or pass device='cpu'")
+    chosen = named_device(device)
     if chosen.type == "cuda" and chosen.index is None:
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
     return chosen

@@ -20,12 +20,17 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def cached(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, to code that releases the GIL and is cached between runs."""
     try:
-        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        return numba.njit(function, nogil=True, cache=True, **options)
     except RuntimeError:  # Numba can write neither beside the code nor in the user's cache folder.
-        return numba.njit(function, nogil=True, **_OPTIONS)
+        return numba.njit(function, nogil=True, **options)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """:func:`cached`, for arithmetic that allocates nothing."""
+    return cached(function, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -1,0 +1,70 @@
+"""Accuracy against the amount of training data."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphrec import checks
+from graphrec.data import Interactions
+from graphrec.evaluation import evaluate
+from graphrec.models import Model
+from graphrec.models.blend import unpack
+from graphrec.serving import Recommender
+from graphrec.training import fit
+
+
+def fit_share(
+    model: Model,
+    train: Interactions,
+    val: Interactions,
+    share: float,
+    seed: int = 0,
+    **arguments: Any,
+) -> Recommender:
+    """Fit to a random ``share`` of the users, then serve all users from their whole histories.
+
+    For one ``seed``, each share holds the users of all smaller ones.
+    """
+    if checks.positive("share", share) > 1:
+        raise ValueError(f"share must be at most 1, not {share}")
+    order = np.random.default_rng(seed).permutation(train.num_users)
+    chosen = train.users.take(order[: math.ceil(share * train.num_users)])
+    parts = [log.take(log.to_frame()["user"].isin(chosen).to_numpy()) for log in (train, val)]
+    rec, whole = fit(model, *parts, seed=seed, **arguments), train + val
+    rows = whole.to_frame()
+    rest = (~rows["user"].isin(chosen) & rows["item"].isin(rec.items.ids)).to_numpy()
+    return rec.update(whole.take(rest)) if rest.any() else rec
+
+
+def data_efficiency(
+    models: Mapping[str, Model | tuple[Model, dict[str, Any]]],
+    split: tuple[Interactions, Interactions, Interactions],
+    shares: Iterable[float] = (0.2, 0.4, 0.6, 0.8, 1.0),
+    seeds: int = 3,
+    k: int = 10,
+    **arguments: Any,
+) -> pd.DataFrame:
+    """Test HR and NDCG when only a share of the users is trained on.
+
+    Every test user is scored, from their whole history, so the training data is all that changes.
+
+    Args:
+        models: By name; each a model, or a model and its own arguments of ``fit``.
+        split: ``(train, val, test)``.
+        arguments: For every call of ``fit``.
+
+    Returns:
+        Columns ``model``, ``share``, ``seed``, ``metric`` and ``value``.
+    """
+    (train, val, test), shares, rows = split, list(shares), []
+    for name, entry in models.items():
+        model, own = unpack(entry)
+        for share in shares:
+            for seed in range(checks.whole("seeds", seeds)):
+                rec = fit_share(model, train, val, share, seed, **arguments | own)
+                report = evaluate(rec, test, k, ["hr", "ndcg"])
+                rows += [(name, share, seed, metric, report[metric]) for metric in report]
+    return pd.DataFrame(rows, columns=["model", "share", "seed", "metric", "value"])

@@ -1,0 +1,199 @@
+"""What every sequence model has: an item table, a recipe, and scoring from a history."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from graphrec import checks, losses, ops
+from graphrec.data.feedback import Feedback, Query, Sizes
+from graphrec.data.ragged import Ragged
+from graphrec.models.base import Model
+from graphrec.models.objective import Objective, Recipe
+from graphrec.models.sequential import recipes
+from graphrec.models.sequential.layers import ItemTable, initial
+from graphrec.models.sequential.objectives import CANDIDATES, NextItem
+from graphrec.models.sequential.packing import Steps
+from graphrec.models.sequential.sequences import MASK, Windows
+
+#: Scoring encodes about this many numbers at a time: what suits the cache, or fills a GPU.
+SCORED_AT_ONCE, SCORED_AT_ONCE_ON_GPU = 2**18, 2**24
+
+
+class SequenceModel(Model):
+    """Encodes the latest ``max_len`` items of a history, and scores each item against the result.
+
+    A subclass gives :meth:`make_encoder`. It then trains to predict the next item at every
+    position, with any loss, and needs no fold-in to serve new users.
+
+    Args:
+        dim: The width of item vectors.
+        max_len: The most items that the encoder reads. Longer histories train in windows.
+    """
+
+    needs_time = True
+    #: The loss when ``fit`` is given none.
+    default_loss: str = "cross-entropy"
+    #: The epochs that the model needs, as a multiple of those of SASRec under the same loss.
+    effort: float = 1.0
+    #: Whether inputs may hold ``MASK``.
+    masks: bool = False
+
+    cosine: Tensor
+    catalogue: Tensor
+
+    def __init__(self, dim: int = 64, max_len: int = 50) -> None:
+        super().__init__()
+        self.dim = checks.whole("dim", dim)
+        self.max_len = checks.whole("max_len", max_len, minimum=2 if self.masks else 1)
+
+    def make_encoder(self) -> nn.Module:
+        """A module from ``(x, age, at)`` to the outputs ``[len(at), dim]`` at the slots ``at``.
+
+        ``x`` is ``[rows * width, dim]`` and ``age`` is ``[rows, width]``. A row holds several
+        sequences end to end, each ending where the age is 0. A slot may depend only on itself and
+        the earlier slots of its sequence, which ``packing.visible(age, causal=True)`` marks.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define make_encoder")
+
+    def embed(self, items: Tensor) -> Tensor:
+        """``[rows * width, dim]``, the input vectors of packed ``items``."""
+        items = items.flatten()
+        if not self.masks:
+            return self.items(items)
+        return torch.where(items[:, None] == MASK, self.mask, self.items(items.clamp(min=0)))
+
+    def forward(self, items: Tensor, age: Tensor, at: Tensor) -> Tensor:
+        """The encoder's states at the slots ``at`` of a packed batch."""
+        return self.encoder(self.embed(items), age, at)
+
+    def queries(self, states: Tensor) -> Tensor:
+        """The history's side of a score."""
+        return states
+
+    def keys(self, items: Tensor | None = None) -> Tensor:
+        """The item's side of a score, for ``items`` or for all."""
+        return self.items(items)
+
+    def prompts(self, histories: Ragged) -> Ragged:
+        """What the encoder reads to predict the next item from its last state."""
+        return histories.tail(self.max_len)
+
+    def item_tables(self) -> dict[str, ItemTable]:
+        """The modules with a row for each item, by name."""
+        return {name: m for name, m in self.named_modules() if isinstance(m, ItemTable)}
+
+    # Fitting
+
+    def recipe(self, data: Feedback, loss: str | losses.Loss | None, large: bool | None) -> Recipe:
+        windows = Windows.of(data.histories, self.max_len + 1)
+        if not len(windows.users):
+            raise ValueError(
+                f"{type(self).__name__} learns from one item following another, but no user has "
+                "two training rows: use a log with longer histories, or Popularity()"
+            )
+        chosen = losses.resolve(self.default_loss if loss is None else loss, losses.Softmax())
+        if large is None:
+            large = data.num_items >= recipes.LARGE_CATALOGUE
+        return recipes.propose(windows, chosen, large, self.effort)
+
+    def floats_per_slot(self, width: int) -> int:
+        """About how many numbers a training step keeps for each item in rows of ``width``."""
+        return 32 * self.dim
+
+    def memory(self, data: Feedback, recipe: Recipe | None) -> tuple[int, str]:
+        assert recipe is not None
+        lengths = Windows.of(data.histories, self.max_len + 1).lengths
+        slots = min(recipe.batch_size, len(lengths)) * float(lengths.float().mean())
+        step = 1.5 * slots * self.floats_per_slot(int(lengths.max()))
+        # The table, Adam's two moments, the average, the best weights and the published vectors;
+        # and unless it is sampled, its gradients.
+        copies = 6 if recipe.large else 10
+        tables = (copies * data.num_items + 4 * CANDIDATES) * self.dim
+        floats = step + tables + self.max_len * self.dim * copies
+        needed = 4 * int(floats) + 64 * len(data.histories.values)
+        return needed, "lower dim, max_len or batch_size, or pass large=True"
+
+    def build(self, sizes: Sizes) -> None:
+        self.items = ItemTable(sizes.num_items, self.dim)
+        if self.masks:
+            self.mask = initial(self.dim)
+        self.encoder = self.make_encoder()
+        self.register_buffer("cosine", torch.tensor(False))
+        self.register_buffer("catalogue", torch.empty(0), persistent=False)
+
+    def start(self, data: Feedback, recipe: Recipe | None) -> None:
+        self.cosine.fill_(recipe is not None and recipes.is_cosine(recipe.loss))
+        self.publish()
+
+    @torch.no_grad()
+    def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
+        mine, theirs = self.inheritable(), old.inheritable()
+        tables = {f"{name}.weight" for name in self.item_tables()}
+
+        def shapes(weights: dict[str, nn.Parameter]) -> dict[str, torch.Size]:
+            return {name: w.shape[1:] if name in tables else w.shape for name, w in weights.items()}
+
+        if shapes(mine) != shapes(theirs):
+            raise ValueError(
+                f"warm_start holds {old!r}, whose weights do not fit {self!r}: "
+                "give both the same sizes"
+            )
+        items = items.to(self.device)
+        known = items >= 0
+        for name, weight in mine.items():
+            learned = theirs[name].to(self.device)
+            if name in tables:
+                weight[known] = learned[items[known]]
+            else:
+                weight.copy_(learned)
+        self.publish()
+
+    def inheritable(self) -> dict[str, nn.Parameter]:
+        """The parameters that a warm start takes over, by name."""
+        return dict(self.named_parameters())
+
+    def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
+        return [NextItem(self, data, recipe)]
+
+    @torch.no_grad()
+    def publish(self) -> None:
+        """Work out the item vectors once, so that no call to score has to."""
+        self.catalogue = self._scaled(self.keys().detach())
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        super().restore(state)
+        self.publish()
+
+    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {"lr": trial.suggest_float("lr", 5e-4, 4e-3, log=True)}
+
+    # Scoring
+
+    def item_vectors(self) -> Tensor:
+        return self.catalogue
+
+    def user_vectors(self, query: Query) -> Tensor:
+        """``[people, dim]``. With nothing to read, a person's vector is 0."""
+        prompts = self.prompts(query.histories)
+        if len(prompts) == 1 and len(prompts.values):
+            # One sequence is packed as it is.
+            age = torch.arange(len(prompts.values) - 1, -1, -1, device=prompts.values.device)
+            return self._scaled(self.queries(self(prompts.values[None], age[None], age[:1])))
+
+        vectors = self.catalogue.new_zeros(len(prompts), self.catalogue.shape[1])
+        people = prompts.lengths.nonzero()[:, 0]
+        if not len(people):
+            return vectors
+        prompts = prompts.select(people)
+        at_once = SCORED_AT_ONCE_ON_GPU if vectors.is_cuda else SCORED_AT_ONCE
+        step = prompts.ptr[:-1] // max(at_once // self.dim, self.max_len)
+        steps = Steps(step, int(step[-1]) + 1, torch.ones_like(step, dtype=torch.bool))
+        items, age, (slots,) = steps.pack([prompts])
+        everyone = torch.arange(len(people), device=people.device)
+        (last,) = steps.deal(everyone, slots[prompts.ptr[1:] - 1])
+        states = torch.cat([self(*batch) for batch in zip(items, age, last, strict=True)])
+        return vectors.index_copy_(0, people, self._scaled(self.queries(states)))
+
+    def _scaled(self, vectors: Tensor) -> Tensor:
+        return ops.unit(vectors) if self.cosine else vectors

@@ -1,0 +1,49 @@
+"""The small layers that sequence models are made of."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphrec import ops
+
+#: The standard deviation of initial weights, as in BERT.
+INITIAL_SCALE = 0.02
+
+
+def initial(*shape: int) -> nn.Parameter:
+    """Freshly drawn weights."""
+    return nn.Parameter(torch.empty(shape).normal_(std=INITIAL_SCALE))
+
+
+def layer_norm(dim: int) -> nn.LayerNorm:
+    """Layer normalisation with BERT's ε."""
+    return nn.LayerNorm(dim, eps=1e-12)
+
+
+class Linear(nn.Linear):
+    """A linear layer on the fastest product of the device."""
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=INITIAL_SCALE)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.linear(x, self.weight, self.bias)
+
+
+class ItemTable(nn.Module):
+    """A row for each item. With ``sparse`` set, a gradient holds only the rows that were read."""
+
+    def __init__(self, num_items: int, dim: int) -> None:
+        super().__init__()
+        self.weight = initial(num_items, dim)
+        self.sparse = False
+
+    def forward(self, items: Tensor | None = None) -> Tensor:
+        """The rows ``items``, a flat tensor; or all rows."""
+        if items is None:
+            return self.weight
+        if self.sparse:
+            return F.embedding(items, self.weight, sparse=True)
+        # Its backward pass is one scatter, several times faster than that of `embedding`.
+        return self.weight.index_select(0, items)

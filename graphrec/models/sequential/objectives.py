@@ -1,0 +1,172 @@
+"""From histories to batches and losses: what all sequence models share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Generator, Tensor, nn
+
+from graphrec.data.feedback import Feedback
+from graphrec.data.ragged import Ragged, spans
+from graphrec.models.objective import Objective, Recipe
+from graphrec.models.sequential.packing import Steps
+from graphrec.models.sequential.recipes import fitted_to
+from graphrec.models.sequential.sequences import Windows, uniform
+from graphrec.sampling import CandidateSampler, UnseenSampler, seeded
+
+if TYPE_CHECKING:
+    from graphrec.models.sequential.base import SequenceModel
+
+#: About this many items are packed at a time, which bounds the memory that an epoch takes.
+PACKED_AT_ONCE = 2**20
+#: The items drawn for a sampled softmax.
+CANDIDATES = 4096
+
+Batch = tuple[Tensor, ...]
+#: For each tensor of a batch, its value in every batch.
+Columns = list[Iterable[Tensor]]
+
+
+class SequenceObjective(Objective):
+    """Trains on shuffled windows of the histories, ``recipe.batch_size`` of them a step.
+
+    Subclasses give :meth:`draw`, and a :meth:`loss` unless a batch is ``items``, ``age`` and the
+    columns of :meth:`predictions`.
+
+    Args:
+        length: The most items in a window.
+    """
+
+    def __init__(self, model: "SequenceModel", data: Feedback, recipe: Recipe, length: int) -> None:
+        self.model, self.data = model, data
+        self.windows = Windows.of(data.histories, length)
+        self.steps_per_epoch = math.ceil(len(self.windows.users) / recipe.batch_size)
+        self.recipe = fitted_to(recipe, self.steps_per_epoch)
+        self.replayable = not recipe.large
+        self.padded = self.replayable and data.device.type == "cuda"
+        for table in model.item_tables().values():
+            table.sparse = recipe.large
+
+    @abstractmethod
+    def draw(self, windows: Windows, steps: Steps, generator: Generator) -> Columns:
+        """The batches that ``steps`` deals ``windows`` into."""
+
+    def loss(self, batch: Batch) -> Tensor:
+        items, age, at, *asked = batch
+        return self.prediction_loss(self.model(items, age, at), *asked)
+
+    def parameters(self) -> list[nn.Parameter]:
+        """What this stage trains."""
+        return list(self.model.parameters())
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        sparse = [table.weight for table in self.model.item_tables().values() if table.sparse]
+        dense = [p for p in self.parameters() if not any(p is table for table in sparse)]
+        groups: list[dict[str, Any]] = [{"params": dense, "lr": self.recipe.lr}]
+        if sparse:
+            groups.append({"params": sparse, "lr": self.recipe.lr, "sparse": True})
+        return groups
+
+    def batches(self, seed: int, shard: slice = slice(None)) -> Iterator[Batch]:
+        device, count = self.data.device, len(self.windows.users)
+        generator = seeded(seed, device)
+        order = torch.randperm(count, generator=generator, device=device)
+        # Batches differ by one window at most, so that no step rests on a few leftovers.
+        sizes = torch.full((self.steps_per_epoch,), count // self.steps_per_epoch)
+        sizes[: count % self.steps_per_epoch] += 1
+        at_once = math.ceil(self.steps_per_epoch * PACKED_AT_ONCE / len(self.data.histories.values))
+        parts = sizes.split(at_once)
+        for part, index in zip(parts, order.split([int(p.sum()) for p in parts]), strict=True):
+            steps = Steps.of(part, shard, device, self.padded)
+            yield from zip(*self.draw(self.windows.select(index), steps, generator), strict=True)
+
+    def publish(self) -> None:
+        self.model.publish()
+
+    @cached_property
+    def unseen(self) -> UnseenSampler:
+        return UnseenSampler(self.data.seen, self.data.num_items)
+
+    @cached_property
+    def candidates(self) -> CandidateSampler:
+        return CandidateSampler(self.data.popularity)
+
+    def predictions(
+        self,
+        windows: Windows,
+        steps: Steps,
+        generator: Generator,
+        examples: Tensor,
+        slots: Tensor,
+        targets: Tensor,
+    ) -> Columns:
+        """Columns that ask for the items ``targets`` at ``slots`` of the windows ``examples``.
+
+        They are the slots, followed by the arguments of :meth:`prediction_loss`.
+        """
+        weights = steps.shares(examples)
+        if self.recipe.loss.pairwise:
+            negatives, exists = self.unseen(windows.users[examples], generator)
+            return [*steps.deal(examples, slots, targets, weights * exists, negatives)]
+        columns: Columns = [*steps.deal(examples, slots, targets, weights)]
+        if self.recipe.large:
+            (wanted,) = steps.deal(examples, targets, shared=True)
+            columns += zip(*(self._sample(items, generator) for items in wanted), strict=True)
+        return columns
+
+    def prediction_loss(
+        self,
+        states: Tensor,
+        targets: Tensor,
+        weights: Tensor,
+        rivals: Tensor | None = None,
+        log_q: Tensor | None = None,
+    ) -> Tensor:
+        """The recipe's loss for preferring ``targets`` to ``rivals``, by default to all items."""
+        model, loss = self.model, self.recipe.loss
+        vectors = model.queries(states), model.keys(targets), model.keys(rivals)
+        queries, positives, candidates = map(loss.embed, vectors)
+        return loss(queries, positives, candidates, weights, log_q)
+
+    def _sample(self, targets: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+        """Candidates and their log-Q. The targets are always in, or the loss would be unbounded."""
+        certain = targets.unique()
+        drawn, log_q = self.candidates(min(CANDIDATES, self.data.num_items), generator)
+        other = ~torch.isin(drawn, certain)
+        log_q = torch.cat([log_q.new_zeros(len(certain)), log_q[other]])
+        return torch.cat([certain, drawn[other]]), log_q
+
+
+class NextItem(SequenceObjective):
+    """Every position of a window predicts the item after it, all in one causal pass.
+
+    Args:
+        skip: The chance that a target moves on by one more item, again and again, as far as the
+            end of the history.
+    """
+
+    def __init__(
+        self, model: "SequenceModel", data: Feedback, recipe: Recipe, skip: float = 0.0
+    ) -> None:
+        super().__init__(model, data, recipe, model.max_len + 1)
+        self.skip = skip
+
+    def shifted(self, windows: Windows, generator: Generator) -> tuple[Ragged, Tensor]:
+        """The windows without their last items, and the target of each item that is left."""
+        histories = self.data.histories
+        ptr, positions = spans(windows.starts, windows.lengths - 1)
+        inputs, ahead = Ragged(ptr, histories.values[positions]), positions + 1
+        if self.skip:
+            skipped = (-uniform(ahead, generator)).log1p() / math.log(self.skip)
+            last = histories.ptr[windows.users + 1] - 1
+            ahead = torch.minimum(ahead + skipped.long(), last[inputs.rows])
+        return inputs, histories.values[ahead]
+
+    def draw(self, windows: Windows, steps: Steps, generator: Generator) -> Columns:
+        inputs, targets = self.shifted(windows, generator)
+        items, age, (slots,) = steps.pack([inputs])
+        asked = self.predictions(windows, steps, generator, inputs.rows, slots, targets)
+        return [items, age, *asked]
