@@ -84,7 +84,8 @@ def options(description: str | None, names: Iterable[str]) -> argparse.Namespace
         parser.error(f"unknown name {min(unknown)}: choose from {', '.join(names)}")
     # Without huge pages, page faults cost the peers half of their time.
     os.environ |= dict.fromkeys(_THREADS, str(chosen.threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
-    os.environ.pop("OMP_WAIT_POLICY", None)
+    for name in ("OMP_WAIT_POLICY", "PYTHONDONTWRITEBYTECODE"):
+        os.environ.pop(name, None)
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
     if "GRAPHREC_DATA" in os.environ:
         os.environ["GRAPHREC_DATA"] = str(Path(os.environ["GRAPHREC_DATA"]).resolve())

@@ -64,8 +64,9 @@ def start_up(_: str) -> Measured:
         for peer, imports in IMPORTS.items():
             python = timing.python_for(peer.lower())
             for call, code in imports.items():
-                _, seconds = timing.once(partial(timing.run, [python, "-c", code], folder))
-                theirs[peer][call] = {"seconds": seconds, "runs": 1}
+                process = partial(timing.run, [python, "-c", code], folder)
+                process()  # The first import may have to write bytecode.
+                theirs[peer][call] = {"seconds": timing.once(process)[1], "runs": 1}
     return timing.fresh("sweep.ours.start_up"), theirs
 
 
