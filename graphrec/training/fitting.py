@@ -66,7 +66,8 @@ def fit(
         loss: ``"softmax"``, ``"bpr"``, ``"bce"``, ``"cross-entropy"``, or an object from
             :mod:`graphrec.losses`.
         epochs: Passes over the data. All are run, unless ``patience`` is given too.
-        batch_size: Over all workers: edges under a graph model's pairwise loss, otherwise users.
+        batch_size: Over all workers. It counts users for a graph model (edges under a pairwise
+            loss), and windows of histories for a sequence model.
         weight_decay: L2, as Adam's ``weight_decay``.
         sam: The radius ρ of sharpness-aware minimisation. With ``SASRec`` this is SAMRec.
         patience: Stop after this many epochs without a better score on ``val``.

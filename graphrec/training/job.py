@@ -78,7 +78,7 @@ class Job:
                 derived(self.seed, number),
                 stop=length if is_last and length is not None else stage.recipe.epochs,
                 validation=validation if is_last else None,
-                checkpoint=self._checkpoint(name, stage, data, validation, length),
+                checkpoint=self._checkpoint(name, stages[: number + 1], data, validation, length),
                 seconds=None if deadline is None else share * (deadline - time.monotonic()),
                 show_progress=self.progress,
                 on_epoch=self.on_epoch,
@@ -118,13 +118,14 @@ class Job:
     def _checkpoint(
         self,
         name: str,
-        stage: Objective,
+        stages: list[Objective],
         data: Feedback,
         validation: Validation | None,
         length: float | None,
     ) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
+        *earlier, stage = stages
         recipe, groups = stage.recipe, stage.parameter_groups()
         rows = [data.histories, *([data.attributes] if data.attributes else [])]
         truth = [validation.query.users, validation.truth.values] if validation else []
@@ -134,6 +135,7 @@ class Job:
             "weight shapes": repr([tuple(p.shape) for group in groups for p in group["params"]]),
             "training data": fingerprint(t for row in rows for t in (row.ptr, row.values)),
             "validation data": fingerprint(truth),
+            "earlier stages": repr([done.recipe.epochs for done in earlier]),
             "warm_start": fingerprint(old),
             "metric": self.metric,
             "seed": str(self.seed),

@@ -40,8 +40,8 @@ class Stepper:
         self.adam.step(gradients, factor)
         self.count += 1
         if self.averages:
-            # Corrected like Adam's moments, so that a short run does not average in its start.
-            weight = (1 - recipe.average) / (1 - recipe.average**self.count)
+            # It looks back over at most an eighth of the steps, so a short run forgets its start.
+            weight = max(1 - recipe.average, 8 / (self.count + 7))
             with torch.no_grad():
                 torch._foreach_lerp_(self.averages, self.parameters, weight)
         return loss

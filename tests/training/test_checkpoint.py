@@ -99,3 +99,18 @@ def test_a_full_disk_leaves_the_last_checkpoint(tiny, tmp_path, monkeypatch):
         fit(checkpoint=tmp_path, on_epoch=rest.append).model.table, fit().model.table
     )
     assert [row["epoch"] for row in rest] == [2, 3, 4]
+
+
+def test_a_run_at_a_constant_rate_can_be_extended(tiny, tmp_path):
+    def fit(epochs, **more):
+        return gr.fit(gr.SASRec(dim=8), *tiny[:2], epochs=epochs, device="cpu", **more).model
+
+    fit(2, checkpoint=tmp_path)
+    extended, whole = fit(4, checkpoint=tmp_path), fit(4)
+    torch.testing.assert_close(extended.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_a_run_whose_first_stage_would_change_is_not_extended(tiny, tmp_path):
+    gr.fit(gr.S3Rec(dim=8), tiny[0], epochs=1, checkpoint=tmp_path)
+    with pytest.raises(ValueError, match="earlier stages"):
+        gr.fit(gr.S3Rec(dim=8), tiny[0], epochs=2, checkpoint=tmp_path)

@@ -91,14 +91,15 @@ def test_both_passes_of_sam_share_their_dropout():
     assert torch.equal(masks[0], masks[1]) and not torch.equal(masks[1], masks[2])
 
 
-def test_the_average_weighs_steps_geometrically_and_forgets_the_start():
-    objective = Quadratic(average=0.5)
+def test_the_average_forgets_the_start_and_then_decays_as_set():
+    objective = Quadratic(average=0.15)
     stepper, path = Stepper(objective), []
     for _ in range(3):
         stepper(None)
         path.append(objective.w.detach().clone())
     with stepper.averaged():
-        torch.testing.assert_close(objective.w, (path[0] + 2 * path[1] + 4 * path[2]) / 7)
+        expected = 0.15 * (path[0] + 8 * path[1]) / 9 + 0.85 * path[2]
+        torch.testing.assert_close(objective.w, expected)
     assert torch.equal(objective.w, path[2])
 
 

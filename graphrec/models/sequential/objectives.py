@@ -13,7 +13,6 @@ from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged, spans
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential.packing import Steps
-from graphrec.models.sequential.recipes import fitted_to
 from graphrec.models.sequential.sequences import Windows, uniform
 from graphrec.sampling import CandidateSampler, UnseenSampler, seeded
 
@@ -41,10 +40,9 @@ class SequenceObjective(Objective):
     """
 
     def __init__(self, model: "SequenceModel", data: Feedback, recipe: Recipe, length: int) -> None:
-        self.model, self.data = model, data
+        self.model, self.data, self.recipe = model, data, recipe
         self.windows = Windows.of(data.histories, length)
         self.steps_per_epoch = math.ceil(len(self.windows.users) / recipe.batch_size)
-        self.recipe = fitted_to(recipe, self.steps_per_epoch)
         self.replayable = not recipe.large
         self.padded = self.replayable and data.device.type == "cuda"
         for table in model.item_tables().values():

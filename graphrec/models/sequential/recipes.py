@@ -1,7 +1,6 @@
 """How long and how fast a sequence model trains, by its loss and the size of the log."""
 
 import math
-from dataclasses import replace
 
 from graphrec.losses import Loss, Softmax
 from graphrec.models.objective import Recipe
@@ -15,8 +14,6 @@ MAX_WINDOWS, MAX_PREDICTIONS = 256, 2048
 FULL_SCHEDULE = 200_000
 #: A small log gets small batches and more epochs, to reach about this many steps.
 MIN_STEPS_PER_EPOCH, MIN_STEPS = 16, 200
-#: The running average of the weights looks back over no more than this share of the run.
-AVERAGED_SHARE = 1 / 8
 
 
 def is_cosine(loss: Loss) -> bool:
@@ -50,9 +47,3 @@ def propose(windows: Windows, loss: Loss, large: bool, effort: float) -> Recipe:
         patience=max(epochs // 3, 3),
         large=large,
     )
-
-
-def fitted_to(recipe: Recipe, steps_per_epoch: int) -> Recipe:
-    """``recipe`` with an average short enough to forget the start, however short the run is."""
-    horizon = max(AVERAGED_SHARE * recipe.epochs * steps_per_epoch, 1)
-    return replace(recipe, average=min(recipe.average, 1 - 1 / horizon))
