@@ -1,0 +1,71 @@
+"""What the package promises about its extras, its version and its import."""
+
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+import graphrec as gr
+
+ROOT = Path(__file__).parent.parent
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+
+def tune(split, folder):
+    gr.tune(gr.EASE(), *split[:2], trials=1)
+
+
+def plot(split, folder):
+    gr.plots.training(gr.fit(gr.MF(dim=8), split[0], epochs=1))
+
+
+def index(split, folder):
+    gr.fit(gr.MF(dim=8), split[0], epochs=1).with_index()
+
+
+def excel(split, folder):
+    openpyxl.Workbook().save(folder / "log.xlsx")
+    gr.read(folder / "log.xlsx")
+
+
+#: For each extra: the package that it brings, and a call that needs it.
+EXTRAS = {
+    "tune": ("optuna", tune),
+    "plot": ("matplotlib", plot),
+    "index": ("usearch", index),
+    "excel": ("python_calamine", excel),
+}
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_a_missing_extra_is_named(extra, tiny, tmp_path, monkeypatch):
+    package, call = EXTRAS[extra]
+    assert PROJECT["optional-dependencies"][extra][0].startswith(package.replace("_", "-"))
+    for module in {package, *(name for name in sys.modules if name.startswith(f"{package}."))}:
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ModuleNotFoundError, match=rf"graphrec\[{extra}\]"):
+        call(tiny, tmp_path)
+
+
+def test_all_is_those_extras():
+    assert PROJECT["optional-dependencies"]["all"] == [f"graphrec[{','.join(EXTRAS)}]"]
+
+
+def test_package_metadata_and_changelog_agree_on_the_version():
+    assert gr.__version__ == PROJECT["version"]
+    assert f"\n## {gr.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "1"), ("0", "0")])
+def test_import_asks_for_huge_pages_and_does_not_load_torch(given, expected, monkeypatch):
+    monkeypatch.delenv("THP_MEM_ALLOC_ENABLE", raising=False)
+    environment = os.environ | ({"THP_MEM_ALLOC_ENABLE": given} if given else {})
+    code = "import os, sys, graphrec; print(os.getenv('THP_MEM_ALLOC_ENABLE'), *sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=ROOT)
+    value, *modules = output.decode().split()
+    assert value == expected
+    assert "torch" not in modules
