@@ -1,0 +1,1 @@
+"""Writes the accuracy and speed pages of the manual from the result files."""

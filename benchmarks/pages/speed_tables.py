@@ -1,0 +1,150 @@
+"""Tables of time and memory."""
+
+from benchmarks import reading
+from benchmarks.pages import figures
+from benchmarks.pages.markup import Page, Row, Table, blocks, duration, number, ratio
+from benchmarks.results import Results, settings
+from benchmarks.speed.__main__ import COMPARISONS
+from benchmarks.sweep.__main__ import PARTS as SWEEP
+
+MEMORY_ONLY = ("four-tasks", "four-tasks-softmax")
+#: These have no other library as their peer, and tables of their own.
+ALONE = (*MEMORY_ONLY, "index")
+
+
+def latest(benchmark: str, **key: object) -> tuple[list[Row], Row]:
+    """The last stored run as a list, and its fields. Both are empty if there is none."""
+    runs = Results(benchmark).rows(**key)[-1:]
+    return runs, runs[0] if runs else {}
+
+
+def side_by_side(row: Row) -> list[str]:
+    ours, theirs = duration(row.get("ours_seconds")), duration(row.get("peer_seconds"))
+    return [ours, row.get("peer") or "", theirs, ratio(row.get("speedup"))]
+
+
+def gib(value: float | None) -> str:
+    return number(value, ".2f", "\N{NO-BREAK SPACE}GiB")
+
+
+def peers(page: Page) -> str:
+    table = Table("speed NAME", "Work and `NAME`", "graphrec", "Fastest peer", "Its time", "Ratio")
+    speedups, notes = {}, []
+    for name, (_, _, work) in COMPARISONS.items():
+        if name in ALONE:
+            continue
+        runs, row = latest("speed", name=name)
+        table.add(runs, f"{work} (`{name}`)", *side_by_side(row))
+        if runs:
+            speedups[work] = row["speedup"]
+            others = {peer: time for peer, time in row["all_peers"].items() if peer != row["peer"]}
+            facts = [f"{peer} took {duration(time)}" for peer, time in others.items()]
+            facts += [f"{row['peer']}: {row['peer_note']}"] if "peer_note" in row else []
+            if "ours_agreement" in row:
+                facts.append(f"the two sides' lists agree in {row['ours_agreement']:.2%} of places")
+            notes += [f"- `{name}`: {'; '.join(facts)}."] if facts else []
+    description = "How many times faster graphrec is than the fastest peer"
+    plot = page.show("speed", description, figures.ratios(speedups)) if speedups else ""
+    return blocks(plot, table, "\n".join(notes))
+
+
+def memory(page: Page) -> str:
+    table = Table("speed NAME", "Work and `NAME`", "Time", "Peak memory", "The peer's")
+    for name in ("attentive-step", "attentive-step-gpu", "gowalla-fit", "chebycf", *MEMORY_ONLY):
+        runs, row = latest("speed", name=name)
+        cells = duration(row.get("ours_seconds")), *map(gib, map(row.get, ("ours_gib", "peer_gib")))
+        table.add(runs, f"{COMPARISONS[name][2]} (`{name}`)", *cells)
+    return str(table)
+
+
+def index(page: Page) -> str:
+    table = Table("speed index", "Indexed", "Exact", "Ratio", "Exact top 20 found", "Building")
+    runs, row = latest("speed", name="index")
+    indexed, _, exact, speedup = side_by_side(row)
+    found, building = number(row.get("ours_found"), ".1%"), duration(row.get("ours_build_seconds"))
+    table.add(runs, indexed, exact, speedup, found, building)
+    return blocks(table, f"The model: `{row['ours_note']}`." if runs else "")
+
+
+def sizing(page: Page) -> str:
+    columns = "Users", "Items", "Rows", "Width", "Mode", "Epoch", "Peak memory", "Estimate"
+    table = Table("scale", *columns, "Epochs", "Whole fit", "Recall@20", "Popularity's")
+    for name, size in settings("scale").items():
+        runs, row = latest("scale", size=name)
+        size = size | row
+        table.add(
+            runs,
+            *(f"{size[key]:,}" for key in ("users", "items", "rows", "dim")),
+            "large-log" if size["large"] else "whole",
+            duration(row.get("epoch_seconds")),
+            gib(row.get("peak_gib")),
+            gib(row.get("estimate_gib")),
+            row.get("epochs", ""),
+            duration(row.get("fit_seconds")),
+            *(number(row.get(key), ".4f") for key in ("recall@20", "popularity_recall@20")),
+        )
+    return str(table)
+
+
+def files(page: Page) -> str:
+    columns = "Rows", "Size", "graphrec", "pandas", "Ratio", "Peak memory over size"
+    table = Table("reading read", "CSV file", *columns)
+    for shape in reading.SHAPES:
+        runs, row = latest("reading", part="read", file=shape)
+        size = number(row.get("rows"), ","), number(row.get("file_mib"), ",.0f", " MiB")
+        times = duration(row.get("graphrec_seconds")), duration(row.get("pandas_seconds"))
+        ratios = ratio(row.get("speedup")), ratio(row.get("peak_over_file"))
+        table.add(runs, shape, *size, *times, *ratios)
+    return str(table)
+
+
+def growth(page: Page) -> str:
+    table = Table("reading growth", "Call", "Rows", "Time", "At a tenth of the rows", "Growth")
+    for row in Results("reading").rows(part="growth"):
+        times = duration(row["seconds"]), duration(row["tenth_seconds"])
+        table.add([row], f"`{row['call']}`", f"{row['rows']:,}", *times, ratio(row["growth"]))
+    return str(table) if table.was_run else table.caption()
+
+
+def sweep_ratios(page: Page) -> str:
+    columns = "graphrec", "Fastest peer", "Its time", "Ratio", "Why graphrec is slower"
+    table = Table("sweep small large start-up", "Call", "Part", *columns)
+    rows = [row for row in Results("sweep").rows() if row["peer"]]
+    calls = list(dict.fromkeys(row["work"] for row in rows))
+    for row in sorted(rows, key=lambda row: calls.index(row["work"])):
+        reason = (row["reason"] or "Not known") if "reason" in row else ""
+        table.add([row], row["work"], row["part"], *side_by_side(row), reason)
+    return str(table) if table.was_run else table.caption()
+
+
+def sweep_times(page: Page) -> str:
+    """A table for each group of parts that time the same calls."""
+    logs, commands = ("small", "large", "hub", "long"), ("commands-small", "commands-large")
+    groups = [logs, commands, *((part,) for part in SWEEP if part not in logs + commands)]
+    tables = []
+    for parts in groups:
+        table = Table(f"sweep {' '.join(parts)}", "Call", *(f"`{part}`" for part in parts))
+        rows = [row for row in Results("sweep").rows() if row["part"] in parts]
+        for call in dict.fromkeys(row["work"] for row in rows):
+            own = {row["part"]: row for row in rows if row["work"] == call}
+            cells = (_time_and_growth(own.get(part, {})) for part in parts)
+            table.add(list(own.values()), call, *cells)
+        tables.append(table if table.was_run else table.caption())
+    return blocks(*tables)
+
+
+def _time_and_growth(row: Row) -> str:
+    grown = f" ({ratio(row['ours_growth'])} that of `large`)" if "ours_growth" in row else ""
+    return duration(row.get("ours_seconds")) + grown
+
+
+PARTS = {
+    "peers": peers,
+    "memory": memory,
+    "index": index,
+    "sizing": sizing,
+    "reading": files,
+    "growth": growth,
+    "sweep-ratios": sweep_ratios,
+    "sweep-times": sweep_times,
+}
