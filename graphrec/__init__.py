@@ -14,7 +14,7 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from graphrec import losses, nn, plots  # noqa: F401
+    from graphrec import experiments, losses, models, nn, ops, plots  # noqa: F401
     from graphrec.data import Interactions, datasets, read, split  # noqa: F401
     from graphrec.evaluation import Report, evaluate  # noqa: F401
     from graphrec.experiments import *  # noqa: F403
@@ -26,6 +26,8 @@ _MODULES = {
     "datasets": "data.datasets",
     "split": "data.split",
     "losses": "losses",
+    "models": "models",
+    "experiments": "experiments",
     "nn": "nn",
     "ops": "ops",
     "plots": "plots",

@@ -14,6 +14,13 @@ def whole(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
+def seed(value: Any) -> int:
+    """``value`` as an ``int``, if torch can be seeded with it."""
+    if whole("seed", value, minimum=0) >= 2**64:
+        raise ValueError(f"seed must be below 2**64, not {value}")
+    return int(value)
+
+
 def within(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
     """``value`` as a ``float``, if ``low <= value < high``."""
     if isinstance(value, bool) or not isinstance(value, Real):

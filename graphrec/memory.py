@@ -5,6 +5,8 @@ from pathlib import Path
 import psutil
 import torch
 
+from graphrec import distributed
+
 GIB = 2**30
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -27,7 +29,8 @@ def available(device: torch.device) -> int:
 
 def require(needed: int, device: torch.device, job: str, advice: str) -> None:
     """Raise :class:`TooLargeError` unless ``needed`` bytes are free on ``device``."""
-    free = available(device)
+    # A worker that refused alone would leave the others waiting for it.
+    free = min(distributed.gathered(available(device)))
     if needed > free:
         raise TooLargeError(
             f"{job} needs about {needed / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB "

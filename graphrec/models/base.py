@@ -26,6 +26,8 @@ class Model(nn.Module):
 
     #: Whether the model needs a log with times.
     needs_time: bool = False
+    #: Whether it is made of other models, which ``fit`` fits one by one.
+    fits_members: bool = False
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments."""

@@ -74,7 +74,6 @@ class Blend(Model):
             model has them here, adding up to 1. A member of weight 0 costs nothing to serve.
     """
 
-    #: ``fit`` fits each member by itself.
     fits_members = True
 
     def __init__(self, members: Iterable[Entry], weights: Sequence[float] | None = None) -> None:

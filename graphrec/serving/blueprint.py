@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from graphrec import models
 from graphrec.data.feedback import Query, Sizes
 from graphrec.models import Model
 from graphrec.models.vectors import VectorModel
+from graphrec.randomness import rewinding
 from graphrec.serving import lists
 
 Blueprint = dict[str, Any]
@@ -62,7 +62,7 @@ def rebuild(
     state = _under(_WEIGHTS, tensors)
     parts: dict[str, Model] = {}
     # Constructors draw first weights, which must not use up the caller's random numbers.
-    with torch.random.fork_rng(devices=[]):
+    with rewinding():
         for custom in _customs(blueprint):
             path = custom["path"]
             if given is not None:

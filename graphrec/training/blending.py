@@ -37,6 +37,8 @@ def hold_out(
     """
     if next_item:
         train, val, _ = split.leave_last_out(log, val=1, test=0)
+        if len(train) == train.num_users:  # Some users must keep a pair to learn from.
+            users = min(users, val.num_users // 2)
     else:
         train, val, _ = split.per_user(log, val=0.2, test=0, seed=seed)
     if val.num_users <= users:
@@ -154,7 +156,9 @@ def fit_blend(
 ) -> Recommender:
     """What ``fit`` does for a :class:`~graphrec.Blend`. ``shared`` are its other arguments."""
     metric, device = shared["metric"], shared["device"]
-    needed, advice = model.memory(Feedback.from_log(train), None)
+    asked = {name: shared[name] for name in ("loss", "large")}
+    entries = zip(model.members, (asked | own for own in model.arguments), strict=True)
+    needed, advice = Blend(entries).memory(Feedback.from_log(train), None)
     memory.require(needed, device, f"a member of {model!r}", advice)
     fitter, weights = _Fitter(model, fit, shared), model.weights
     whole = train + val if refit and val is not None else train
@@ -194,15 +198,6 @@ class _Fitter:
         self.started, self.fits_left = time.monotonic(), len(blend.members)
         if fixed := {"refit", "metric", "device"} & {k for own in blend.arguments for k in own}:
             raise ValueError(f"all members share {', '.join(sorted(fixed))}: pass that to fit")
-        if (old := shared["warm_start"]) is not None:
-            if not isinstance(old, Recommender):
-                raise TypeError(f"warm_start must be what fit or load returns, not {old!r}")
-            kinds = [type(member) for member in getattr(old.model, "members", [])]
-            if kinds != [type(member) for member in blend.members]:
-                raise ValueError(
-                    f"warm_start holds {old.model!r}, which cannot start {blend!r}: pass a Blend "
-                    "of the same kinds of members, in the same order"
-                )
 
     def all(self, train: Interactions, val: Interactions | None) -> list[Recommender]:
         return [self.one(n, train, val, "fit") for n in range(len(self.blend.members))]

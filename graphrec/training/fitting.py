@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
-from graphrec import checks, distributed
+from graphrec import checks, distributed, losses
 from graphrec.data import Interactions
 from graphrec.data.feedback import Feedback
 from graphrec.data.interactions import require_rows, require_times
@@ -20,6 +21,7 @@ from graphrec.models import Model
 from graphrec.models.objective import Recipe
 from graphrec.serving import Recommender
 from graphrec.serving.arguments import device as named_device
+from graphrec.training.blending import fit_blend
 from graphrec.training.job import Job
 from graphrec.training.validation import parse_metric
 
@@ -31,8 +33,16 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "sam": checks.within,
     "patience": checks.whole,
 }
+_KINDS: dict[str, tuple[Any, str]] = {
+    "large": ((bool, np.bool_), "True or False"),
+    "refit": ((bool, np.bool_), "True or False"),
+    "checkpoint": ((str, os.PathLike), "the path of a folder"),
+    "on_epoch": (Callable, "a function that takes a row of history"),
+    "warm_start": (Recommender, "what fit or load returns"),
+}
 
 
+@torch.inference_mode(False)
 def fit(
     model: Model,
     train: Interactions,
@@ -77,7 +87,8 @@ def fit(
         warm_start: A recommender of the same model to start from. ``train`` may have grown.
         time_limit: Seconds within which the schedule is run through, however few steps fit. The
             result then depends on the machine's speed.
-        seed: The same seed gives the same model on one machine's CPU.
+        seed: The same seed gives the same model on one machine's CPU. For that, fits in several
+            threads take turns, an epoch at a time.
         device: By default a GPU, if there is one.
         checkpoint: A folder that holds the run's state. Repeat the call to resume exactly.
         progress: Whether to show a progress bar; by default, only on a terminal.
@@ -86,17 +97,15 @@ def fit(
     arguments = dict(locals())
     started = time.monotonic()
     val = _checked_logs(model, train, val)
-    parse_metric(metric)
-    seed = checks.whole("seed", seed, minimum=0)
+    _check_options(arguments)
+    _check_warm_start(model, warm_start)
+    seed = checks.seed(seed)
     limit = None if time_limit is None else checks.positive("time_limit", time_limit)
     device = _device(device)
     distributed.join(device)
-    if getattr(model, "fits_members", False):
-        from graphrec.training.blending import fit_blend
-
+    if model.fits_members:
         arguments.update(val=val, device=device)
         return fit_blend(**arguments, fit=fit)
-    _check_warm_start(model, warm_start)
 
     data = Feedback.from_log(train).to(device)
     recipe = _recipe(model, data, arguments)
@@ -133,16 +142,27 @@ def _checked_logs(
     return val
 
 
+def _check_options(arguments: dict[str, Any]) -> None:
+    """Refuse a bad option before any work, also where the model has no use for it."""
+    parse_metric(arguments["metric"])
+    if arguments["loss"] is not None:
+        losses.resolve(arguments["loss"], losses.Softmax())
+    for name, (kinds, wanted) in _KINDS.items():
+        if arguments[name] is not None and not isinstance(arguments[name], kinds):
+            raise TypeError(f"{name} must be {wanted}, not {arguments[name]!r}")
+
+
 def _check_warm_start(model: Model, warm_start: Recommender | None) -> None:
-    if warm_start is None:
-        return
-    if not isinstance(warm_start, Recommender):
-        raise TypeError(f"warm_start must be what fit or load returns, not {warm_start!r}")
-    if type(warm_start.model) is not type(model):
+    if warm_start is not None and _kind(warm_start.model) != _kind(model):
         raise ValueError(
             f"warm_start holds {warm_start.model!r}, which cannot start {model!r}: pass the same "
-            "kind of model, and load a model with layers of your own with load(path, model=...)"
+            "kind of model (for a Blend, the same kinds of members in the same order), and load "
+            "a model with layers of your own with load(path, model=...)"
         )
+
+
+def _kind(model: Any) -> list[type]:
+    return [type(model), *map(type, model.members if model.fits_members else [])]
 
 
 def _device(device: str | torch.device | None) -> torch.device:
@@ -155,7 +175,8 @@ def _device(device: str | torch.device | None) -> torch.device:
 def _recipe(model: Model, data: Feedback, arguments: dict[str, Any]) -> Recipe | None:
     """The model's recipe with the caller's choices in it. A closed-form model has none."""
     chosen = {n: check(n, arguments[n]) for n, check in _CHECKS.items() if arguments[n] is not None}
-    recipe = model.recipe(data, arguments["loss"], arguments["large"])
+    large = None if arguments["large"] is None else bool(arguments["large"])
+    recipe = model.recipe(data, arguments["loss"], large)
     if recipe is None:
         return None
     if "epochs" in chosen:

@@ -16,10 +16,10 @@ from graphrec.data import Interactions
 from graphrec.data.feedback import Feedback
 from graphrec.models import Model
 from graphrec.models.objective import Objective, Recipe
+from graphrec.randomness import derived, seeding
 from graphrec.serving import Recommender
 from graphrec.training.checkpoint import Checkpoint, fingerprint
 from graphrec.training.loop import Loop
-from graphrec.training.randomness import derived, seeding
 from graphrec.training.validation import Validation
 
 
@@ -101,7 +101,7 @@ class Job:
             warnings.warn(
                 "val cannot choose an epoch, so the last is kept: none of its rows has a user and "
                 "an item from train that train does not already pair",
-                stacklevel=4,
+                stacklevel=5,
             )
         return None
 

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from graphrec import distributed
 from graphrec.models import Model
 from graphrec.models.objective import Objective
+from graphrec.randomness import derived, seeding
 from graphrec.training.checkpoint import Checkpoint
-from graphrec.training.randomness import derived, seeding
 from graphrec.training.step import Stepper
 from graphrec.training.validation import Validation
 

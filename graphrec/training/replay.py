@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from graphrec.training.randomness import rewinding
+from graphrec.randomness import rewinding
 from graphrec.training.sam import Gradients
 
 

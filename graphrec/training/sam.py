@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphrec.training.randomness import rewinding
+from graphrec.randomness import rewinding
 
 #: From a batch to its loss and the gradient of each parameter.
 Gradients = Callable[[Any], tuple[Tensor, list[Tensor]]]

@@ -170,3 +170,21 @@ def test_bad_blends_are_named(arguments, error, cause):
 def test_recommenders_of_other_logs_are_not_blended(parts):
     with pytest.raises(ValueError, match="different users or items"):
         blended([gr.fit(gr.Popularity(), log) for log in parts[:2]], [1, 1])
+
+
+def test_histories_of_two_rows_leave_a_sequence_member_pairs_to_learn_from():
+    items = np.random.default_rng(0).permuted(np.tile(np.arange(4), (20, 1)), axis=1)[:, :2]
+    frame = pd.DataFrame({"user": np.arange(40) // 2, "item": items.ravel(), "time": range(40)})
+    blend = gr.Blend([gr.SASRec(dim=8), gr.Popularity()])
+    rec = gr.fit(blend, gr.Interactions(frame, time="time"), epochs=1)
+    assert "blend" in set(rec.history["stage"]) and len(rec.recommend()) == 40
+
+
+def test_large_for_all_members_lowers_the_memory_estimate(parts, monkeypatch):
+    def needed(self, data, recipe):
+        return (0 if recipe.large else 2**60), ""
+
+    monkeypatch.setattr(gr.MF, "memory", needed)
+    with pytest.raises(MemoryError):
+        gr.fit(gr.Blend([TABLE], [1]), parts[0])
+    assert len(gr.fit(gr.Blend([TABLE], [1]), parts[0], large=True).history) == 4

@@ -1,5 +1,6 @@
 import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -138,3 +139,38 @@ def test_defaults_suit_a_hundred_rows():
     held_out = frame["item"] % 5 == frame["user"] // 4
     rec = gr.fit(gr.AttentiveGCN(), gr.Interactions(frame[~held_out]))
     assert gr.evaluate(rec, gr.Interactions(frame[held_out]), k=1)["hr@1"] == 1
+
+
+def test_the_seed_decides_the_model_while_other_threads_fit_and_load(tiny, tmp_path):
+    def table(seed):
+        gr.load(tmp_path, device="cpu")
+        return gr.fit(model, tiny[0], epochs=5, seed=seed, device="cpu").model.table
+
+    model = gr.MF(8)
+    gr.fit(gr.SASRec(dim=8), tiny[0], epochs=1).save(tmp_path)
+    expected, state = list(map(table, range(4))), torch.get_rng_state()
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(torch.equal, pool.map(table, range(4)), expected))
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_callers_gradient_mode_changes_nothing(tiny, mode):
+    with mode():
+        inside = fit(tiny[0])
+    assert torch.equal(inside.model.table, fit(tiny[0]).model.table)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"loss": "hinge"}, {"large": "no"}, {"checkpoint": True}, {"on_epoch": 1}, {"seed": 2**64}],
+)
+def test_a_bad_option_is_named_even_if_the_model_ignores_it(tiny, option):
+    with pytest.raises((TypeError, ValueError), match=next(iter(option))):
+        gr.fit(gr.Popularity(), tiny[0], **option)
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "mps:99", "vulkan"])
+def test_a_device_that_is_absent_is_named(tiny, device):
+    with pytest.raises(ValueError, match=device.upper()):
+        fit(tiny[0], device=device)

@@ -1,10 +1,15 @@
 """Torch's global random state, which initialisation and dropout draw from."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 import numpy as np
 import torch
+
+CPU = torch.device("cpu")
+#: All threads share that state, so the blocks below take turns.
+_turn = threading.RLock()
 
 
 def derived(*parts: int) -> int:
@@ -12,11 +17,15 @@ def derived(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1, np.uint64)[0] >> 1)
 
 
-def rewinding(device: torch.device) -> AbstractContextManager[None]:
+@contextmanager
+def rewinding(device: torch.device = CPU) -> Iterator[None]:
     """A block after which the random state of the CPU and of ``device`` is as it was before."""
     if device.type == "cpu":
-        return torch.random.fork_rng(devices=[])
-    return torch.random.fork_rng(devices=[device], device_type=device.type)
+        forked = torch.random.fork_rng(devices=[])
+    else:
+        forked = torch.random.fork_rng(devices=[device], device_type=device.type)
+    with _turn, forked:
+        yield
 
 
 @contextmanager
