@@ -139,8 +139,21 @@ def filters(
     allowed = np.full(len(items) + 1, allow is None)
     for name, ids in (("allow", allow), ("deny", deny)):
         if ids is not None:
-            allowed[items.numbers(listed(name, ids))] = name == "allow"
+            allowed[_filtered(name, ids, items)] = name == "allow"
     return torch.from_numpy(allowed[:-1]), denied
+
+
+def _filtered(name: str, given: Any, items: Vocabulary) -> np.ndarray:
+    """The numbers of a filter's items. Pairs or a mask would pass for unknown IDs, unnoticed."""
+    ids = listed(name, given)
+    numbers = items.numbers(ids)
+    stranger = ids[int(numbers.argmin())] if (numbers < 0).any() else None
+    if isinstance(given, Mapping) or isinstance(stranger, tuple | list | set | bool | np.bool_):
+        raise TypeError(
+            f"{name} must be a list of item IDs, not a mapping, pairs or a mask: to hide items "
+            "from some users only, give deny a DataFrame with the columns 'user' and 'item'"
+        )
+    return numbers
 
 
 def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> Ragged:
@@ -172,6 +185,11 @@ def device(given: str | torch.device | None) -> torch.device:
         chosen = torch.device(given)
     except RuntimeError as error:
         raise ValueError(f"unknown device {given!r}: use 'cpu' or 'cuda'") from error
-    if chosen.type == "cuda" and not torch.cuda.is_available():
-        raise ValueError("torch finds no CUDA GPU here: leave device out, or pass device='cpu'")
+    if chosen.type != "cpu":
+        count = getattr(getattr(torch, chosen.type, None), "device_count", lambda: 0)()
+        if (chosen.index or 0) >= count:
+            raise ValueError(
+                f"torch finds no {str(chosen).upper()} GPU here: leave device out, or pass "
+                "device='cpu'"
+            )
     return chosen

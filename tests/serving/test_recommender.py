@@ -227,3 +227,10 @@ def test_threads_get_what_one_thread_gets(small, serve):
 
 def test_repr(letters):
     assert repr(letters) == "Recommender(VectorModel(), users=6, items=5, interactions=13)"
+
+
+@pytest.mark.parametrize("option", ["allow", "deny"])
+@pytest.mark.parametrize("given", [{"u": ["b"]}, [("u", "b")], {("u", "b")}, np.ones(5, bool)])
+def test_a_filter_that_is_not_ids_is_refused_rather_than_ignored(letters, option, given):
+    with pytest.raises(TypeError, match=f"{option} must be a list of item IDs"):
+        letters.recommend("u", **{option: given})
