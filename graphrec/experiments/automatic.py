@@ -80,7 +80,8 @@ def auto(
     """Pick, tune and blend models on a held-out part of ``log``, then refit them on all of it.
 
     Closed-form models come first, and trained ones get the time that is left. Whatever would not
-    fit the time or the memory is left out, so the result depends on the machine.
+    fit the time or the memory is left out, so the result depends on the machine. Under ``torchrun``
+    the work is not shared: each worker searches alone, and their choices may differ.
 
     Args:
         task: ``"top-n"`` holds out random items of users, and ``"next-item"`` their last row.

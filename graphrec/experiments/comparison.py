@@ -10,13 +10,12 @@ import pandas as pd
 
 from graphrec import checks
 from graphrec.data import Interactions
-from graphrec.data.interactions import require_rows
 from graphrec.evaluation import evaluate
 from graphrec.evaluation.lists import from_recommender
 from graphrec.evaluation.metrics import PER_USER, check_names, depth
+from graphrec.experiments import runs
 from graphrec.experiments.statistics import Estimate, holm
-from graphrec.models import Model
-from graphrec.models.blend import Entry, unpack
+from graphrec.models.blend import Entry
 from graphrec.serving import Recommender
 from graphrec.training import fit
 
@@ -49,7 +48,7 @@ def compare(
         seeds: How many, or which.
         metrics: As in ``evaluate``. Coverage and times are always there.
         baseline: The name of the model that the others are tested against; by default the first.
-        arguments: Passed to every ``fit``.
+        arguments: Passed to every ``fit``. Under a ``checkpoint``, each run has its own folder.
 
     Returns:
         One row for each ``model``, ``group`` and ``metric``. The groups are ``all``, thirds of the
@@ -59,10 +58,7 @@ def compare(
         baseline, ``p_value`` tests it paired by user, and ``p_holm`` is corrected for the number
         of models.
     """
-    named, (train, val, test) = _named(models), _parts(split)
-    seeds = list(seeds if isinstance(seeds, Iterable) else range(checks.whole("seeds", seeds)))
-    if not seeds or len(set(seeds)) < len(seeds):
-        raise ValueError(f"seeds must be a count or distinct numbers, not {seeds}")
+    named, (train, val, test), seeds = runs.named(models), runs.parts(split), runs.seeds(seeds)
     k, names = checks.whole("k", k), [metrics] if isinstance(metrics, str) else list(metrics)
     check_names(names, [*PER_USER, "coverage"])
     names = [name for name in names if name != "coverage"] or ["ndcg"]
@@ -70,41 +66,15 @@ def compare(
     if baseline not in named:
         raise KeyError(f"no model is called {baseline!r}: choose from {', '.join(named)}")
 
-    runs: dict[str, list[Values]] = defaultdict(list)
-    for name, (model, own) in named.items():
+    results: dict[str, list[Values]] = defaultdict(list)
+    for number, (name, (model, own)) in enumerate(named.items()):
         for seed in seeds:
             start = time.perf_counter()
-            rec = fit(model, train, val, seed=seed, **arguments | own)
+            rec = fit(model, train, val, **runs.arguments(arguments | own, seed, f"model-{number}"))
             seconds = {("all", "fit_seconds"): pd.Series([time.perf_counter() - start])}
-            runs[name].append(_measure(rec, train, test, k, names, exclude_seen) | seconds)
+            results[name].append(_measure(rec, train, test, k, names, exclude_seen) | seconds)
             del rec
-    return _table(runs, baseline)
-
-
-def _named(models: Iterable[Entry] | Mapping[str, Entry]) -> dict[str, tuple[Model, dict]]:
-    """Entries by the caller's names, or else by the shortest that tell them apart."""
-    if not isinstance(models, Iterable):
-        raise TypeError(f"compare takes a list or a dict of models, not {models!r}")
-    entries = list(map(unpack, models.values() if isinstance(models, Mapping) else models))
-    if not entries:
-        raise ValueError("there is no model to compare: give at least one")
-    given = [list(map(str, models))] if isinstance(models, Mapping) else []
-    kinds = [type(model).__name__ for model, _ in entries]
-    full = [
-        kind if kinds.count(kind) == 1 else f"{model!r} {own or ''}".strip()
-        for kind, (model, own) in zip(kinds, entries, strict=True)
-    ]
-    numbered = [f"{number}: {kind}" for number, kind in enumerate(kinds)]
-    names = next(names for names in (*given, full, numbered) if len(set(names)) == len(names))
-    return dict(zip(names, entries, strict=True))
-
-
-def _parts(split: Sequence[Interactions]) -> tuple[Interactions, Interactions, Interactions]:
-    if not isinstance(split, Sequence) or len(split) != 3:
-        raise TypeError("split must be (train, val, test), as the functions of graphrec.split give")
-    train, val, test = split
-    require_rows(test, "the test log")
-    return train, val, test
+    return _table(results, baseline)
 
 
 def _measure(
@@ -150,10 +120,10 @@ def _groups(train: Interactions, test: Interactions) -> dict[str, np.ndarray]:
     return groups
 
 
-def _table(runs: dict[str, list[Values]], baseline: str) -> pd.DataFrame:
+def _table(results: dict[str, list[Values]], baseline: str) -> pd.DataFrame:
     frames = {
         (name, *key): pd.concat([run[key] for run in own], axis=1, ignore_index=True)
-        for name, own in runs.items()
+        for name, own in results.items()
         for key in own[0]
     }
     rows = []

@@ -28,14 +28,18 @@ class Surface:
                 "sequence model, not a closed-form, blended or loaded one"
             )
         known = rec.items.numbers(train.items), rec.users.numbers(train.users)
-        if train.num_items != len(rec.items) or min(numbers.min() for numbers in known) < 0:
-            raise ValueError("train is not the log that this model was fitted on")
+        sizes = train.num_users, train.num_items
+        if sizes != rec.sizes[:2] or min(numbers.min() for numbers in known) < 0:
+            raise ValueError(
+                "train is not the log that this model was fitted on: after refit=True, that is "
+                "train + val"
+            )
         model = copy.deepcopy(rec.model).eval()
         data = Feedback.from_log(train).to(model.device)
         self.objective = model.objectives(data, rec.recipe)[-1]
         groups = self.objective.parameter_groups()
         self.parameters: list[Tensor] = [p for g in groups for p in g["params"] if p.requires_grad]
-        drawn = self.objective.batches(checks.whole("seed", seed, minimum=0))
+        drawn = self.objective.batches(checks.seed(seed))
         self.batches = list(islice(drawn, checks.whole("batches", batches)))
 
     @torch.no_grad()

@@ -1,5 +1,6 @@
 """``tune``: a search over one model's settings, on validation."""
 
+import inspect
 import itertools
 import math
 import time
@@ -79,7 +80,17 @@ def tune(
     )
     if "checkpoint" in arguments:
         raise ValueError("a checkpoint belongs to one run: pass it to fit once tune has chosen")
-    arguments |= {"metric": metric, "seed": seed}
+    if not (space is None or callable(space)):
+        raise TypeError(
+            "space must be a function of an Optuna trial, such as "
+            f"lambda trial: ({{'l2': trial.suggest_float('l2', 10, 1000)}}, {{}}), not {space!r}"
+        )
+    if strange := arguments.keys() - inspect.signature(fit).parameters.keys():
+        raise TypeError(
+            f"neither tune nor fit takes {', '.join(sorted(strange))}: the search is set by "
+            "trials, timeout and space"
+        )
+    arguments |= {"metric": metric, "seed": checks.seed(seed)}
     study = _study(optuna, seed)
 
     def attempt(trial: Any, candidate: Model, drawn: dict[str, Any]) -> Tuning:
@@ -137,7 +148,7 @@ def _study(optuna: Any, seed: int) -> Any:
     try:
         return optuna.create_study(
             direction="maximize",
-            sampler=optuna.samplers.TPESampler(n_startup_trials=5, seed=seed),
+            sampler=optuna.samplers.TPESampler(n_startup_trials=5, seed=seed % 2**32),
             pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
         )
     finally:

@@ -100,3 +100,13 @@ def test_mistakes_are_named(tiny):
         gr.compare([gr.EASE()], tiny, seeds=[1, 1])
     with pytest.raises(ValueError, match="every pair of this log is hidden"):
         gr.compare([gr.EASE()], (*tiny[:2], tiny[1]), seeds=1)
+
+
+def test_each_run_resumes_from_its_own_checkpoint(tiny, tmp_path):
+    models, trained = [gr.MF(4), gr.MF(8)], []
+    options = {"seeds": 2, "epochs": 1, "checkpoint": tmp_path, "on_epoch": trained.append}
+    tables = [gr.compare(models, tiny, **options).query("metric == 'ndcg@20'") for _ in range(2)]
+    assert len(trained) == 4
+    pd.testing.assert_frame_equal(*tables)
+    with pytest.raises(TypeError, match=r"seeds=\[3\]"):
+        gr.compare(models, tiny, seed=3)

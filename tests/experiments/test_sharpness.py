@@ -78,3 +78,14 @@ def test_data_efficiency_ends_at_the_plain_fit(planted):
     np.testing.assert_allclose(
         whole, gr.evaluate(gr.fit(gr.EASE(), *planted[:2]), planted[2], 10)["hr@10"]
     )
+
+
+def test_data_efficiency_takes_what_compare_takes(tiny):
+    curve = gr.data_efficiency([gr.EASE()], (tiny[0], None, tiny[2]), shares=[1], seeds=[5])
+    assert set(zip(curve["model"], curve["seed"], strict=True)) == {("EASE", 5)}
+
+
+def test_a_log_with_fewer_users_is_not_the_training_log(tiny):
+    train = tiny[0]
+    with pytest.raises(ValueError, match="not the log"):
+        gr.sharpness(gr.fit(gr.MF(4), train, epochs=1), train.take(train.user_numbers > 0))

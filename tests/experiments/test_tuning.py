@@ -61,3 +61,9 @@ def test_mistakes_are_named(tiny, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(ModuleNotFoundError, match=r"graphrec\[tune\]"):
         gr.tune(gr.EASE(), train, val)
+
+
+@pytest.mark.parametrize("option", [{"space": {"l2": [1, 2]}}, {"n_trials": 3}])
+def test_a_search_in_another_librarys_terms_is_explained(tiny, option):
+    with pytest.raises(TypeError, match="space"):
+        gr.tune(gr.EASE(), *tiny[:2], **option)
