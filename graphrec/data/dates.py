@@ -1,8 +1,10 @@
 """Times that are spelled as text, in one format for a whole column."""
 
+import re
 from contextlib import suppress
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +17,14 @@ _YEAR_LAST = (
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _PLAIN = rf"(?i)^\d{{4}}([-/.]\d\d?[-/.]\d|\d{{4}}T)|\d.*{_MONTH}.*\d\d|{_MONTH}\D*\d+\D.*\d\d"
 _ZONE = r"(?i)(:\d\d|T\d{4}).*(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)( \d{4})?$"
+# Spellings that the parsers refuse or get wrong: dateutil takes GMT+2 to be two hours behind.
+_RESPELLINGS = [
+    (r"(?i) ?(?:GMT|UTC) ?([+-][\d:]+)( \(.*\))?$", r" \1"),
+    (r"(:\d\d(?: ?[AaPp][Mm])? [+-])(\d(:\d\d)?)$", r"\10\2"),
+    (r"([-/.]\d{2,4},? \d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3"),
+    (r"([-/.]\d{2,4},? \d\d?)\.(\d\d)$", r"\1:\2"),
+    (r"^(\d{4,}),(\d+)$", r"\1.\2"),
+]
 _ADVICE = "give the column one format, or leave times out with time=False"
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
@@ -32,6 +42,34 @@ def require_one_unit(one: float, other: float) -> None:
         raise ValueError(
             f"the Unix times {one} and {other} are in different units: convert them to one"
         )
+
+
+def require_ordered(numbers: np.ndarray) -> None:
+    """Raise unless times that are ``numbers`` sort as the moments that they stand for."""
+    low, high = numbers.min(), numbers.max()
+    if low < 1e8 <= high:  # 0 often stands for an unknown time
+        low = numbers.min(where=numbers >= 1e8, initial=high)
+    require_one_unit(low, high)
+    if low >= 1_01_1970 and high <= 31_12_2100 and (abs(numbers % 10_000 - 2035) <= 65).all():
+        raise ValueError(
+            f"times such as {high} end in their year, so they do not sort: spell them with "
+            "separators, as in 2024-01-31, or leave times out with time=False"
+        )
+
+
+def with_days(times: Text, days: Text) -> Text:
+    """``times``, with ``days`` before them if they are only times of day."""
+    first = str(times[0])
+    if re.match(r"\d\d?:\d\d", first):
+        return pc.binary_join_element_wise(days.cast(pa.string()), times.cast(pa.string()), " ")
+    if pa.types.is_integer(times.type) or first.isdecimal():
+        with suppress(pa.ArrowInvalid):
+            if pc.max(times.cast(pa.int64())).as_py() < 24_00_00:
+                raise ValueError(
+                    f"the time {first} could be a time of day, as there is a date column too: "
+                    "set time= to the column that puts the rows in order"
+                )
+    return times
 
 
 def parse(text: Text, dayfirst: bool | None = None) -> pd.Series:
@@ -60,6 +98,8 @@ def missing_times(count: int) -> ValueError:
 
 
 def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
+    for spelled, plain in _RESPELLINGS:
+        text = pc.replace_substring_regex(text, spelled, plain)
     kinds = [p for p in (_NUMBER, _YEAR_LAST, _PLAIN) if _matches(text[:1], p).true_count]
     if not kinds:
         raise ValueError(f"the time {text[0].as_py()!r} is not a number or a date: {_ADVICE}")
@@ -74,10 +114,14 @@ def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
     zoned = bool(_matches(text[:1], _ZONE).true_count)
     try:
         if kinds[0] == _PLAIN:
-            return pd.to_datetime(pd.Series(text.to_pandas()), format="mixed", utc=zoned)
-        return _year_last(text, dayfirst, zoned)
+            times = pd.to_datetime(pd.Series(text.to_pandas()), format="mixed", utc=zoned)
+        else:
+            times = _year_last(text, dayfirst, zoned)
     except OverflowError as error:
         raise ValueError(f"a time is out of range ({error}): {_ADVICE}") from error
+    if (yearless := times.dt.year == 1).any():
+        raise ValueError(f"the time {text[int(yearless.argmax())]} has no year: {_ADVICE}")
+    return times
 
 
 def _year_last(text: Text, dayfirst: bool | None, zoned: bool) -> pd.Series:
@@ -90,6 +134,13 @@ def _year_last(text: Text, dayfirst: bool | None, zoned: bool) -> pd.Series:
                 f"the date {text[int((first != second).argmax())].as_py()!r} could have its day "
                 "or its month first, and no other date settles it: set dayfirst=True or "
                 "dayfirst=False in read"
+            )
+        # Years vary less than days do, and dashes go with the year first as often as not.
+        suspect = first.nunique() < year.nunique() or _matches(text, r"^\d+-").true_count
+        if dayfirst and suspect and year.between(1, 31).all() and (second <= 12).all():
+            raise ValueError(
+                f"the date {text[0].as_py()!r} could have its day or its year first: "
+                "set dayfirst=True if it is the day, and otherwise write years in full"
             )
     day, month = (first, second) if dayfirst else (second, first)
     year = year.where(year >= 100, 1969 + (year - 69) % 100)  # as strptime reads two digits

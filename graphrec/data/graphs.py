@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData, TemporalData
 
-from graphrec.data.arrays import first_occurrences
+from graphrec.data.arrays import first_occurrences, is_sorted, select
 from graphrec.data.interactions import Interactions, require_times
 
 INTERACTS = ("user", "interacts", "item")
@@ -32,14 +32,18 @@ def add_attributes(graph: HeteroData, edge_index: Tensor, num_attributes: int) -
 
 def to_hetero(log: Interactions) -> HeteroData:
     """See :meth:`Interactions.to_hetero`."""
-    order = log.time_order()
-    rows = np.sort(order[first_occurrences(log.pair_keys()[order])])
-    edge_index = torch.from_numpy(np.stack([log.user_numbers[rows], log.item_numbers[rows]]))
+    if log.times is None or is_sorted(log.times):
+        first = first_occurrences(log.pair_keys())
+    else:
+        order, first = log.time_order(), np.zeros(len(log), dtype=bool)
+        first[order] = first_occurrences(log.pair_keys()[order])
+    ends = log.user_numbers, log.item_numbers
+    edge_index = torch.from_numpy(np.stack(ends if first.all() else select(first, *ends)))
     graph = bipartite(edge_index, log.num_users, log.num_items)
     graph["user"].ids = np.array(log.users.ids)
     graph["item"].ids = np.array(log.items.ids)
     if log.times is not None:
-        graph[INTERACTS].time = _ticks(log.times[rows])
+        graph[INTERACTS].time = _ticks(*select(first, log.times))
         graph[INTERACTS].time_dtype = str(log.take([]).to_frame()["time"].dtype)
     if log.attributes is not None:
         edges, names = log.attributes.edges(log.items)

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from graphrec import checks
-from graphrec.data import columns
-from graphrec.data.arrays import distinct, places, run_starts, stable_order
+from graphrec.data import arrays, columns
 from graphrec.data.attributes import Attributes
+from graphrec.data.cores import core_nodes
 from graphrec.data.summary import describe
 from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
@@ -68,17 +68,17 @@ class Interactions:
         if missing := len(frame) - int(complete.sum()):
             warn_incomplete(missing)
             self.dropped[INCOMPLETE] = missing
-            self._keep_ids(complete)
+            self._keep_ids(*arrays.select(complete, self.user_numbers, self.item_numbers))
             times = None if times is None else times[complete]
         self._times = None if times is None else Times.of(times)
         self._become_whole()
 
-    def _keep_ids(self, rows: np.ndarray) -> None:
-        self.users, self.user_numbers = self.users.restrict(self.user_numbers[rows])
-        self.items, self.item_numbers = self.items.restrict(self.item_numbers[rows])
+    def _keep_ids(self, users: np.ndarray, items: np.ndarray) -> None:
+        self.users, self.user_numbers = self.users.restrict(users)
+        self.items, self.item_numbers = self.items.restrict(items)
 
     def _become_whole(self) -> None:
-        # A part remembers which log it came from and its rows there, so that + can undo a split.
+        # A part remembers its log and has a mask of its rows there, so that + can undo a split.
         self._origin = uuid.uuid4()
         self._origin_rows: np.ndarray | None = None
 
@@ -117,27 +117,46 @@ class Interactions:
 
     def time_order(self) -> np.ndarray:
         """The rows from earliest to latest. Log order breaks ties, and serves if untimed."""
-        return np.arange(len(self)) if self.times is None else stable_order(self.times)
+        return np.arange(len(self)) if self.times is None else arrays.stable_order(self.times)
 
     def history_order(self) -> np.ndarray:
         """The rows user by user, each user's in :meth:`time_order`."""
+        if self.times is None or arrays.is_sorted(self.times):
+            return arrays.stable_order(self.user_numbers)
         order = self.time_order()
-        return order[stable_order(self.user_numbers[order])]
+        return arrays.relabel(arrays.sort_runs(self.user_numbers[order])[0], order)
 
     def pair_keys(self) -> np.ndarray:
         """A number for each row that sorts by user, then item, and is equal for repeats."""
-        return self.user_numbers * self.num_items + self.item_numbers
+        return arrays.pair_keys(self.user_numbers, self.item_numbers, self.num_items)
 
     def take(self, rows: Any) -> "Interactions":
         """The log of these ``rows``: positions, or a mask."""
-        rows = np.arange(len(self))[np.asarray(rows) if len(rows) else slice(0)]
+        rows = np.array(rows, dtype=None if len(rows) else np.int64)
+        if rows.dtype != bool or rows.shape != (len(self),):
+            positions, rows = np.arange(len(self))[rows], np.zeros(len(self), dtype=bool)
+            rows[positions] = True
+            if (positions[1:] <= positions[:-1]).any():
+                part = self._of([column[positions] for column in self._columns()])
+                part._become_whole()
+                return part
+        part = self._of(arrays.select(rows, *self._columns()))
+        if self._origin_rows is None:
+            part._origin_rows = rows
+        else:
+            part._origin_rows = self._origin_rows.copy()
+            part._origin_rows[self._origin_rows] = rows
+        return part
+
+    def _columns(self) -> list[np.ndarray]:
+        return [self.user_numbers, self.item_numbers, *([] if self.times is None else [self.times])]
+
+    def _of(self, rows: list[np.ndarray]) -> "Interactions":
+        """This log with other ``rows``, given as :meth:`_columns`."""
         part = copy.copy(self)
-        part._keep_ids(rows)
-        part._times = None if self._times is None else self._times.take(rows)
-        part._origin_rows = rows if self._origin_rows is None else self._origin_rows[rows]
+        part._keep_ids(*rows[:2])
+        part._times = None if self._times is None else Times(rows[2], self._times.zone)
         part.dropped = {}
-        if (rows[1:] <= rows[:-1]).any():
-            part._become_whole()
         return part
 
     def __add__(self, other: "Interactions") -> "Interactions":
@@ -152,23 +171,22 @@ class Interactions:
             )
         both = copy.copy(self)
         both._become_whole()
-        order: np.ndarray | slice = slice(None)
         ours, theirs = self._origin_rows, other._origin_rows
-        if self._origin == other._origin and ours is not None and theirs is not None:
-            rows = np.concatenate([ours, theirs])
-            merged = rows.argsort(kind="stable")  # linear, as both parts are sorted
-            if run_starts(rows := rows[merged]).all():
-                order, both._origin, both._origin_rows = merged, self._origin, rows
+        related = self._origin == other._origin
+        if related and ours is not None and theirs is not None and not (ours & theirs).any():
+            both._origin, both._origin_rows = self._origin, ours | theirs
+            from_us = ours[both._origin_rows]
+        else:
+            from_us = np.repeat([True, False], [len(self), len(other)])
 
-        both.users, both.items = self.users.union(other.users), self.items.union(other.items)
-        both.user_numbers = np.concatenate(
-            [both.users.numbers(log.users)[log.user_numbers] for log in (self, other)]
-        )[order]
-        both.item_numbers = np.concatenate(
-            [both.items.numbers(log.items)[log.item_numbers] for log in (self, other)]
-        )[order]
+        both.users, both.user_numbers = _merge(
+            from_us, (self.users, self.user_numbers), (other.users, other.user_numbers)
+        )
+        both.items, both.item_numbers = _merge(
+            from_us, (self.items, self.item_numbers), (other.items, other.item_numbers)
+        )
         if self._times is not None and other._times is not None:
-            both._times = (self._times + other._times).take(order)
+            both._times = self._times.merge(other._times, from_us)
         if other.attributes is not None:
             both.attributes = (self.attributes or other.attributes) + other.attributes
         both.dropped = {}
@@ -177,21 +195,8 @@ class Interactions:
     def k_core(self, k: int) -> "Interactions":
         """The largest part in which all users and items have at least ``k`` distinct partners."""
         k = checks.whole("k", k)
-        by_user = self.to_csr()
-        by_item = by_user.tocsc()
-        # Users and items as the nodes of one graph, the items numbered after the users.
-        neighbours = np.concatenate([by_user.indices + self.num_users, by_item.indices])
-        degrees = np.concatenate([np.diff(by_user.indptr), np.diff(by_item.indptr)], dtype=np.int64)
-        starts, left = degrees.cumsum() - degrees, degrees.copy()
-        kept = np.ones(len(degrees), dtype=bool)
-        leaving = np.flatnonzero(degrees < k)
-        while len(leaving):  # a round costs only the edges of the nodes that leave in it
-            kept[leaving] = False
-            edges = np.repeat(starts[leaving], degrees[leaving]) + places(degrees[leaving])
-            touched, losses = np.unique(neighbours[edges], return_counts=True)
-            left[touched] -= losses
-            leaving = touched[kept[touched] & (left[touched] < k)]
-        core = self.take(kept[self.user_numbers] & kept[self.num_users :][self.item_numbers])
+        users, items = core_nodes(self.to_csr(), k)
+        core = self.take(users[self.user_numbers] & items[self.item_numbers])
         lost = {f"outside the {k}-core": len(self) - len(core)} if len(core) < len(self) else {}
         core.dropped = self.dropped | lost
         return core
@@ -226,11 +231,13 @@ class Interactions:
         """``float32 [users, items]`` with a 1 for each pair, in the order of the sorted IDs."""
         from scipy.sparse import csr_matrix
 
-        keys = distinct(self.pair_keys())
+        keys = arrays.distinct(self.pair_keys())
         ptr = keys.searchsorted(np.arange(self.num_users + 1) * self.num_items)
+        items = np.empty(len(keys), dtype=np.int32)
+        for block in arrays.blocks(len(keys)):  # NumPy vectorises // but not %
+            items[block] = keys[block] - keys[block] // self.num_items * self.num_items
         ones = np.ones(len(keys), dtype=np.float32)
-        shape = (self.num_users, self.num_items)
-        return csr_matrix((ones, keys % max(self.num_items, 1), ptr), shape=shape)
+        return csr_matrix((ones, items, ptr), shape=(self.num_users, self.num_items))
 
     def to_hetero(self) -> "HeteroData":
         """The bipartite graph, with one edge ``("user", "interacts", "item")`` for each pair.
@@ -259,6 +266,16 @@ class Interactions:
         from graphrec.data import graphs
 
         return graphs.to_temporal(self)
+
+
+def _merge(
+    from_first: np.ndarray, *sides: tuple[Vocabulary, np.ndarray]
+) -> tuple[Vocabulary, np.ndarray]:
+    """One column of IDs from two, each given as a vocabulary and numbers in it."""
+    (first, ours), (second, theirs) = sides
+    union = first.union(second)
+    numbers = arrays.interleave(from_first, ours, theirs + len(first))
+    return union, arrays.relabel(numbers, np.append(union.numbers(first), union.numbers(second)))
 
 
 def warn_incomplete(count: int) -> None:

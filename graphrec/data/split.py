@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphrec import checks
-from graphrec.data.arrays import places, run_starts, stable_order
+from graphrec.data.arrays import group_blocks, is_sorted, sort_runs, spans
 from graphrec.data.interactions import Interactions, require_rows, require_times
 
 Split = tuple[Interactions, Interactions, Interactions]
@@ -18,18 +18,23 @@ def per_user(log: Interactions, val: float = 0.1, test: float = 0.2, seed: int =
     require_rows(log)
     val, test = _shares(val, test)
     random = np.random.default_rng(checks.whole("seed", seed, minimum=0))
-    keys = log.pair_keys()
-    rows = stable_order(keys)
-    starts = run_starts(keys[rows])
-    owners = log.user_numbers[rows[starts]]
-    counts = np.bincount(owners)
-
-    shuffled = stable_order(owners << 20 | random.integers(1 << 20, size=len(owners)))
-    draw = np.empty_like(owners)
-    draw[shuffled] = places(counts)
-    rounding = random.random(len(counts))
-    tested, held = ((counts * share + rounding).astype(np.int64) for share in (test, test + val))
-    return _parts(log, rows, _sides(draw, counts, tested, held)[starts.cumsum() - 1])
+    rows, starts = sort_runs(log.pair_keys())
+    sizes = np.bincount(log.user_numbers)
+    # Drawn ahead of the rounding, and in the pairs' order, so that blocks do not change the split.
+    lots = random.integers(1 << 20, size=np.count_nonzero(starts), dtype=np.int32)
+    rounding = random.random(len(sizes))
+    side = np.empty(len(log), dtype=np.int8)
+    for users, block in group_blocks(sizes):
+        pairs = starts[block].cumsum()
+        counts = np.diff(pairs[sizes[users].cumsum() - 1], prepend=0)
+        ours, lots = np.split(lots, pairs[-1:])
+        shuffled, _ = sort_runs(np.arange(len(counts)).repeat(counts) << 20 | ours)
+        shares = ((counts * share + rounding[users]).astype(int) for share in (test, test + val))
+        drawn = np.zeros(len(shuffled), dtype=np.int8)
+        for count in shares:
+            drawn[shuffled[spans(counts.cumsum() - counts, np.minimum(count, counts - 1))]] += 1
+        side[rows[block]] = drawn[pairs - 1]
+    return _parts(log, side)
 
 
 def leave_last_out(log: Interactions, val: int = 1, test: int = 1) -> Split:
@@ -41,8 +46,11 @@ def leave_last_out(log: Interactions, val: int = 1, test: int = 1) -> Split:
     require_times(log, "leave_last_out")
     val, test = checks.whole("val", val, minimum=0), checks.whole("test", test, minimum=0)
     counts = np.bincount(log.user_numbers)
-    from_end = counts.repeat(counts) - 1 - places(counts)
-    return _parts(log, log.history_order(), _sides(from_end, counts, test, test + val))
+    order, side = log.history_order(), np.zeros(len(log), dtype=np.int8)
+    for count in (test, test + val):
+        last = np.minimum(min(count, len(log)), counts - 1)
+        side[order[spans(counts.cumsum() - last, last)]] += 1
+    return _parts(log, side)
 
 
 def by_time(log: Interactions, val: float = 0.1, test: float = 0.2) -> Split:
@@ -53,9 +61,12 @@ def by_time(log: Interactions, val: float = 0.1, test: float = 0.2) -> Split:
     require_rows(log)
     require_times(log, "by_time")
     val, test = _shares(val, test)
-    tested, held = round(len(log) * test), round(len(log) * (test + val))
-    sides = _sides(np.arange(len(log)), np.array([len(log)]), tested, held)
-    return _parts(log, log.time_order()[::-1], sides)
+    order = None if is_sorted(np.asarray(log.times)) else log.time_order()
+    side = np.zeros(len(log), dtype=np.int8)
+    for share in (test, test + val):
+        last = slice(max(len(log) - round(len(log) * share), 1), None)
+        side[last if order is None else order[last]] += 1
+    return _parts(log, side)
 
 
 def _shares(val: float, test: float) -> tuple[float, float]:
@@ -65,19 +76,6 @@ def _shares(val: float, test: float) -> tuple[float, float]:
     return val, test
 
 
-def _sides(
-    turn: np.ndarray, counts: np.ndarray, tested: np.ndarray | int, held: np.ndarray | int
-) -> np.ndarray:
-    """0, 1 or 2 (train, val or test) for the members of groups of sizes ``counts``.
-
-    The first ``held`` members of a group by ``turn`` are held out, the first ``tested`` of them
-    for testing. The last one never is.
-    """
-    is_tested, is_held = (turn < np.minimum(n, counts - 1).repeat(counts) for n in (tested, held))
-    return is_held.astype(np.int8) + is_tested
-
-
-def _parts(log: Interactions, rows: np.ndarray, sides: np.ndarray) -> Split:
-    side = np.empty_like(sides)
-    side[rows] = sides
+def _parts(log: Interactions, side: np.ndarray) -> Split:
+    """``side`` is 0 for a training row, 1 for a validation row and 2 for a test row."""
     return log.take(side == 0), log.take(side == 1), log.take(side == 2)

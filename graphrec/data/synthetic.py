@@ -58,7 +58,7 @@ def synthetic(
         rows = rows[np.isin(users[rows], users[repeats], kind="table")]
 
     unused = np.flatnonzero(np.bincount(items, minlength=num_items) == 0)
-    spare = np.flatnonzero(~first_occurrences(items))
+    spare = np.flatnonzero(~first_occurrences(items.copy()))
     chosen = random.choice(spare, min(len(spare), len(unused)), replace=False)
     items[chosen] = unused[: len(chosen)]
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from graphrec.data import dates
+from graphrec.data.arrays import interleave
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,10 @@ class Times:
         return Times(self.values[rows], self.zone)
 
     def __add__(self, other: "Times") -> "Times":
+        return self.merge(other, np.repeat([True, False], [len(self.values), len(other.values)]))
+
+    def merge(self, other: "Times", from_us: np.ndarray) -> "Times":
+        """These times where the mask ``from_us`` is set, and those of ``other`` elsewhere."""
         if self.kind != other.kind:
             raise ValueError(
                 f"one log's times are {self.kind} and the other's are {other.kind}: "
@@ -50,7 +55,7 @@ class Times:
             )
         if self.kind == "numbers":
             dates.require_one_unit(self.values.max(), other.values.max())
-        return Times(np.concatenate([self.values, other.values]), self.zone)
+        return Times(interleave(from_us, self.values, other.values), self.zone)
 
     def to_series(self) -> pd.Series:
         """The times as the caller gave them."""

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
-from graphrec.data.arrays import compact
+from graphrec.data.arrays import compact, relabel
 
 _SHORT_LIST = 200
 
@@ -36,7 +36,7 @@ class Vocabulary:
             values = np.asarray(column)
             low, high = int(values.min()), int(values.max())
             if high - low < 4 * len(values):  # a table this small is faster than hashing
-                present, numbers = compact(values - low, high - low + 1)
+                present, numbers = compact(np.subtract(values, low, dtype=int), high - low + 1)
                 return cls._of(pd.Index(present + low)), numbers
         try:
             codes, distinct = _factorize(column)
@@ -46,7 +46,7 @@ class Vocabulary:
                 "as DataFrame.explode does"
             ) from error
         ids, numbers = _sort(_plain(distinct))
-        return cls._of(ids), np.append(numbers, -1)[codes]
+        return cls._of(ids), relabel(np.require(codes, int, "W"), np.append(numbers, -1))
 
     @classmethod
     def _of(cls, ids: pd.Index) -> "Vocabulary":
@@ -70,7 +70,7 @@ class Vocabulary:
             ids = list(ids)
         if len(ids) > _SHORT_LIST:
             distinct, codes = self.encode(ids)
-            return np.append(self._find(distinct.ids), -1)[codes]
+            return relabel(codes, np.append(self._find(distinct.ids), -1))
         return self._find(ids)
 
     def _find(self, ids: Any) -> np.ndarray:
@@ -89,7 +89,7 @@ class Vocabulary:
         return self._values.take(np.asarray(numbers, dtype=np.int64))
 
     def restrict(self, numbers: np.ndarray) -> tuple["Vocabulary", np.ndarray]:
-        """The vocabulary of the IDs that have these ``numbers``, and their numbers in it."""
+        """The vocabulary of the IDs that have these ``numbers``, which are renumbered in place."""
         present, renumbered = compact(numbers, len(self))
         return (self if len(present) == len(self) else self._of(self.ids[present])), renumbered
 
@@ -170,7 +170,7 @@ def _factorize(column: Any) -> tuple[np.ndarray, Any]:
         # Already numbered, but pandas would keep the values that no entry has.
         coded = pa.table([column], ["id"])[0].combine_chunks()
         codes, size = coded.indices.fill_null(-1).to_numpy(), len(coded.dictionary)
-        used, places = compact(codes, size + 1)
+        used, places = compact(codes.astype(np.int64), size + 1)
         distinct = coded.dictionary.take(used[used < size]).to_pandas()
         return np.where(codes < 0, -1, places) if coded.null_count else places, distinct
     return pd.factorize(column)

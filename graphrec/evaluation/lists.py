@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from graphrec.data import Interactions, Vocabulary, columns
-from graphrec.data.arrays import contains, distinct, first_occurrences, run_starts, stable_order
+from graphrec.data import Interactions, Vocabulary, arrays, columns
 
 if TYPE_CHECKING:
     from graphrec.serving import Recommender
@@ -52,8 +51,8 @@ def from_recommender(
         seen = np.flatnonzero(served)[histories.rows.numpy()] * width + histories.values.numpy()
         true = items[test.item_numbers]
         possible = served[test.user_numbers] & (true >= 0)
-        targets = distinct((test.user_numbers * width + true)[possible])
-        hidden = contains(np.sort(seen), targets)
+        targets = arrays.distinct((test.user_numbers * width + true)[possible])
+        hidden = arrays.contains(np.sort(seen), targets)
         if len(hidden) and hidden.all():
             raise ValueError(
                 "every pair of this log is hidden, as it is already in its user's history: "
@@ -76,30 +75,47 @@ def from_frame(frame: pd.DataFrame, test: Interactions, depth: int) -> Lists:
             raise ValueError(f"lists need one column each of user, item and rank, and have {names}")
     user, item, rank = (frame.iloc[:, columns.named(names, n)[0]] for n in ("user", "item", "rank"))
 
-    ranks = pd.to_numeric(rank, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    if (wrong := ~((ranks >= 1) & (ranks == ranks.round()))).any():
-        raise ValueError(f"a rank must be a whole number from 1, not {rank[wrong].iloc[0]}")
+    ranks = _ranks(rank)
     users, people = Vocabulary.encode(user)
     listed, items = Vocabulary.encode(item)
     if (people < 0).any() or (items < 0).any():
         raise ValueError("some rows of the lists have no user or no item: drop them first")
-    people = test.users.numbers(users)[people]
-    _require_shared((people >= 0).any(), test, users, "has a list")
-
-    rows = np.flatnonzero((people >= 0) & (ranks <= depth))
-    people, items, ranks = people[rows], items[rows], ranks[rows].astype(np.int64)
-    slots = people * ranks.max(initial=0) + ranks
-    order = stable_order(slots)
-    if len(tied := order[~run_starts(slots[order])]):
-        raise ValueError(
-            f"user {test.users.ids[people[tied[0]]]} has two items at rank {ranks[tied[0]]}: "
-            'give each its own, as groupby("user").rank(method="first") does'
-        )
-    # An item that is listed twice can hit only once.
-    order = order[first_occurrences((people * len(listed) + items)[order])]
+    numbers = test.users.numbers(users)
+    _require_shared((numbers >= 0).any(), test, users, "has a list")
     catalogue = listed.union(test.items)
-    items = catalogue.numbers(listed)[items[order]]
-    return Lists(people[order], items, ranks[order], catalogue, np.ones(test.num_users, dtype=bool))
+    people = arrays.relabel(people, numbers)
+    items = arrays.relabel(items, catalogue.numbers(listed))
+
+    people, items, ranks = _only((people >= 0) & (ranks <= depth), people, items, ranks)
+    slots = arrays.pair_keys(people, ranks, int(ranks.max(initial=0)) + 1)
+    if not (slots[1:] > slots[:-1]).all():
+        order, starts = arrays.sort_runs(slots)
+        if len(tied := order[~starts]):
+            raise ValueError(
+                f"user {test.users.ids[people[tied[0]]]} has two items at rank {ranks[tied[0]]}: "
+                'give each its own, as groupby("user").rank(method="first") does'
+            )
+        people, items, ranks = people[order], items[order], ranks[order]
+    # An item that is listed twice can hit only once.
+    first = np.empty(len(items), dtype=bool)
+    for _, block in arrays.group_blocks(np.bincount(people)):
+        first[block] = arrays.first_occurrences(people[block] * len(catalogue) + items[block])
+    people, items, ranks = _only(first, people, items, ranks)
+    return Lists(people, items, ranks, catalogue, np.ones(test.num_users, dtype=bool))
+
+
+def _ranks(column: pd.Series) -> np.ndarray:
+    """``column`` as ``int64``, if all of it is whole numbers from 1."""
+    if column.dtype == np.int64 and (column >= 1).all():
+        return column.to_numpy()
+    ranks = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    if (wrong := ~((ranks >= 1) & (ranks == ranks.round()))).any():
+        raise ValueError(f"a rank must be a whole number from 1, not {column[wrong].iloc[0]}")
+    return ranks.clip(max=2**62).astype(np.int64)
+
+
+def _only(kept: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+    return list(columns) if kept.all() else arrays.select(kept, *columns)
 
 
 def _require_shared(shared: np.bool_, test: Interactions, users: Vocabulary, what: str) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from graphrec import checks
 from graphrec.data import Interactions
-from graphrec.data.arrays import contains, distinct, run_starts
+from graphrec.data.arrays import blocks, contains, distinct, run_starts
 from graphrec.data.interactions import require_rows
 from graphrec.evaluation.lists import Lists, from_frame, from_recommender
 from graphrec.evaluation.metrics import DEFAULT, PER_USER, Hits, check_names, depth
@@ -52,8 +52,7 @@ def evaluate(
         for name in names:
             label = f"{name}@{cutoff}"
             if name == "coverage":
-                shown = np.count_nonzero(np.bincount(lists.items[lists.ranks <= cutoff]))
-                scores[label] = int(shown) / len(lists.catalogue)
+                scores[label] = _coverage(lists, cutoff)
             else:
                 per_user[label] = PER_USER[name](hits, cutoff)[lists.served]
                 scores[label] = float(per_user[label].mean())
@@ -82,8 +81,18 @@ def _lists(source: object, test: Interactions, depth: int, exclude_seen: bool) -
     return from_recommender(source, test, depth, exclude_seen)
 
 
+def _coverage(lists: Lists, k: int) -> float:
+    shown = np.zeros(len(lists.catalogue), dtype=bool)
+    for block in blocks(len(lists.items)):
+        shown[lists.items[block][lists.ranks[block] <= k]] = True
+    return float(shown.mean())
+
+
 def _hits(lists: Lists, test: Interactions) -> Hits:
     truth = distinct(test.pair_keys())
-    items = test.items.numbers(lists.catalogue)[lists.items]
-    hit = (items >= 0) & contains(truth, lists.people * test.num_items + items)
-    return Hits(lists.people[hit], lists.ranks[hit], np.bincount(truth // test.num_items))
+    numbers, hit = test.items.numbers(lists.catalogue), np.empty(len(lists.items), dtype=bool)
+    for block in blocks(len(hit)):
+        items = numbers[lists.items[block]]
+        hit[block] = (items >= 0) & contains(truth, lists.people[block] * test.num_items + items)
+    wanted = np.diff(truth.searchsorted(np.arange(test.num_users + 1) * test.num_items))
+    return Hits(lists.people[hit], lists.ranks[hit], wanted)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import zipfile
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphrec as gr
-from graphrec.data.reading import delimited, files
+from graphrec.data.reading import delimited, files, numbering
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -80,6 +81,9 @@ TWINS = {
     "short-rows.csv": CLEAN.replace("time", "time,note").replace("10\n", "10,hello\n"),
     "multiline.csv": CLEAN.replace("4.5", '"a,b,c,d\ne,f,g,h\ni,j,k,l\nm,n,o,p\n"'),
     "two-exports.csv": CLEAN.replace("10\n", "10\nuser,item,rating,time\n"),
+    "two-marked-exports.csv": "\ufeff" + CLEAN.replace("10\n", "10\n\ufeffuser,item,rating,time\n"),
+    "commented-header.txt": "# " + CLEAN.replace(",", " "),
+    "comma-floats.csv": CLEAN.replace(",", ";").replace("17850", "17850,0"),
     "floats.csv": CLEAN.replace("17850", "17850.0").replace("30\n", "30.0\n"),
     "protected.csv": CLEAN.replace("007", '="007"'),
     "names.csv": " Customer ID ,StockCode,Rating,TIMESTAMP\n" + BODY,
@@ -142,6 +146,7 @@ def test_an_archive_or_workbook_with_several_logs_needs_a_name(read):
     [
         ("7 17850.0 -3 0", [7, 17850, -3, 0]),
         ("007 7 NA", ["007", "7", "NA"]),
+        ("1 NA", ["1", "NA"]),
         ("1 01", ["1", "01"]),
         ("0 00", ["0", "00"]),
         ("1 1.5", ["1", "1.5"]),
@@ -161,7 +166,12 @@ def test_ids_become_integers_only_if_that_loses_nothing(read, cells, ids):
     [
         ("a.csv", "user,item\n9007199254740992,a\n,b\n9007199254740993,a\n"),
         ("a.csv", "user,item\n9007199254740992,a\n9007199254740993,a\nTotal\n"),
+        ("a.csv", "user,item\n9007199254740992,a\n9007199254740993,a\nTotal,2\n"),
         ("a.csv", "user,item,x\n9007199254740992,a,1\n,,2\n9007199254740993,a,3\n"),
+        *(
+            ("a.csv", f"user,item\n9007199254740992,a\n{word},b\n9007199254740993,a\n")
+            for word in ("NULL", "\\N", "nan", "#N/A")
+        ),
         ("a.jsonl", "".join(f'{{"user": {u}, "item": "a"}}\n' for u in (2**53, "null", 2**53 + 1))),
         ("a.parquet", parquet(pa.table({"user": [2**53, None, 2**53 + 1], "item": ["a"] * 3}))),
     ],
@@ -182,6 +192,8 @@ def test_what_turns_up_late_in_a_long_file_still_counts(read, monkeypatch):
 def test_lists_of_a_user_and_their_items(read):
     content = "1 10 12 11\n\n2 11 \n3\n"
     assert read(content, "train.txt") == [(1, 10), (1, 12), (1, 11), (2, 11)]
+    for twin in ("Plays, May 2024\n" + content, re.sub(r"(?m)^\d", r"\g<0>:", content)):
+        assert read(twin, "a.txt") == read(content, "a.txt")
     timed = read("u b a\nv a b\n", "a.txt", format="lists", time="position")
     assert timed == [("u", "b", 0), ("u", "a", 1), ("v", "a", 2), ("v", "b", 3)]
 
@@ -230,6 +242,9 @@ def times_file(*times):
         ("%d.%m.%y, %H:%M:%S", {"dayfirst": True}),
         ("%m/%d/%Y %I:%M %p", {}),
         ("%m-%d-%Y %H:%M", {"dayfirst": False}),
+        ("%d.%m.%Y %H.%M", {}),
+        ("%Y-%m-%d %H.%M.%S", {}),
+        ("%d/%m/%y %H:%M", {}),
         ("%d %b %Y %H:%M", {}),
         ("%B %d, %Y %I:%M %p", {}),
     ],
@@ -250,6 +265,10 @@ def test_dates_in_any_one_format(read, spelled, options):
             ["2024-01-01 08:00Z", "2024-01-01 09:00Z"],
         ),
         (["2024-01-01 10:00:00 UTC"], ["2024-01-01 10:00Z"]),
+        (["1700000000,25"], [1700000000.25]),
+        (["2024-01-15 10:00 GMT+2"], ["2024-01-15 08:00Z"]),
+        (["13/01/2024 10:00 UTC-5:30"], ["2024-01-13 15:30Z"]),
+        (["Mon Jan 15 2024 10:00:00 GMT+0100 (Central European Time)"], ["2024-01-15 09:00Z"]),
         (["13/01/2024 00:30 +0100"], ["2024-01-12 23:30Z"]),
         (
             ["2024-01-01 10:00:00.000000001", "2024-01-02"],
@@ -261,6 +280,27 @@ def test_dates_in_any_one_format(read, spelled, options):
 def test_times_are_exact(read, spelled, expected):
     expected = [pd.Timestamp(time) if isinstance(time, str) else time for time in expected]
     assert [time for *_, time in read(times_file(*spelled))] == expected
+
+
+def test_a_date_and_a_time_of_day_in_two_columns(read):
+    expected = [(1, 2, datetime.datetime(2024, 1, 13, 9, 30))]
+    assert read("user,item,Date,Time\n1,2,13/01/2024,9:30\n") == expected
+    cells = [1, 2, datetime.date(2024, 1, 13), datetime.time(9, 30)]
+    assert read(workbook(log=[["user", "item", "date", "time"], cells]), "a.xlsx") == expected
+    assert read("user,item,date,time\n1,2,2024-01-13,1705138200\n") == [(1, 2, 1705138200)]
+
+
+@pytest.mark.parametrize("longest", [3, 17, 40, 41])
+@pytest.mark.parametrize("colliding", [False, True])
+def test_text_is_numbered_exactly(monkeypatch, longest, colliding):
+    if colliding:
+        monkeypatch.setattr(numbering, "_ODD", np.uint64(0))
+    random = np.random.default_rng(0)
+    ids = ["x" * random.integers(longest) + random.choice(list("abc")) for _ in range(500)]
+    column = pa.chunked_array([ids[:3], [], ids[3:200], ids[200:]], pa.string())[1:]
+    codes, text = numbering.number(column)
+    assert text.to_pylist() == list(dict.fromkeys(ids[1:]))
+    assert text.take(codes).to_pylist() == ids[1:]
 
 
 def test_dates_in_a_workbook(read):
@@ -295,6 +335,17 @@ def test_dates_in_a_workbook(read):
         (times_file("2024-01-01", "2024-13-01"), {}, "2024-13-01"),
         (times_file("2024-01-01 10:00Z", "2024-01-01 10:00"), {}, "zone"),
         (times_file("1700000000", "1700000000000"), {}, "different units"),
+        (times_file("0", "1700000000", "1700000000000"), {}, "different units"),
+        (times_file("24-01-15", "24-02-03"), {}, "day or its year first"),
+        (times_file("24/01/15", "24/02/03"), {}, "day or its year first"),
+        (times_file("15012024", "01022024"), {}, "end in their year"),
+        (times_file("5 Jan 10:30"), {}, "no year"),
+        ("user,item,date,time\n1,2,2024-01-02,0930\n", {}, "could be a time of day"),
+        ("user,item\n1,a\nitem,user\nb,2\n", {}, "the other way round"),
+        ("1\t2 3 4\n2\t4 5\n", {"name": "a.txt"}, 'several items: set format="lists"'),
+        (CLEAN.replace("17850", "1E+15"), {}, "rounded the ID"),
+        (CLEAN, {"where": "item != 7 and item != NA"}, "more than one operator"),
+        (CLEAN, {"where": "rating => 4"}, "more than one operator"),
         (times_file("1.7E+12"), {}, "rounded the time"),
         (times_file("10:30"), {}, "'10:30' is not a number or a date"),
         (CLEAN, {"where": "rating"}, "cannot read the condition"),

@@ -1,5 +1,6 @@
 """Columns of text cells, and the IDs and numbers that they spell."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphrec.data.reading.numbering import number, raw
+
 _SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]"
-_ROUNDED = r"\d[.,]\d+[eE]\+\d\d$"
+_ROUNDED = r"\d(?:[.,]\d+)?[eE]\+\d\d$"
+_ZEROS = r"(?:\.0+|,00?)"
+_INTEGER = rf"(0|-?[1-9]\d*){_ZEROS}?"
+# What databases, data frames and spreadsheets write for a missing number. NA is left out, as it is
+# also an ordinary code.
+_NO_ID = r"(?i:null|none|nan|#?n/a|<na>)|\\N"
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. The same
 # mark shields what `read` would trim or take for a number, and IDs that have such a mark already.
-_START, _END = rf"'*(?:[=+\-@]|{_SPACE}|\d+\.0+$|{_ROUNDED})", rf"{_SPACE}'*"
+_START, _END = rf"'*(?:[=+\-@]|{_SPACE}|\d+{_ZEROS}$|{_ROUNDED})", rf"{_SPACE}'*"
+_TOTAL = r"(?i)(grand )?totals?:?"
 _NO_NUMBER = r"(?i)^(#?n/?a|null|none|\\N|-|)$"
 
 
@@ -34,13 +43,6 @@ def tidy(cells: pa.Array) -> pa.Array:
         cells = pc.utf8_trim_whitespace(cells)
     blank = pc.equal(cells, "")
     return pc.if_else(blank, None, cells) if blank.true_count else cells
-
-
-def raw(cells: pa.Array) -> np.ndarray:
-    """The bytes of all ``cells``, end to end and without a copy."""
-    _, offsets, data = cells.buffers()
-    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
-    return np.frombuffer(data or b"", np.uint8)[start:stop]
 
 
 def _plain_integers(cells: pa.Array) -> pa.Array | None:
@@ -67,12 +69,35 @@ def join(parts: list[pa.Array]) -> pa.ChunkedArray:
     return pa.chunked_array([part.cast(common) for part in parts], common)
 
 
+def without_total(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Users with null for a last one called ``Total``, which is a spreadsheet's row of sums."""
+    if (
+        re.fullmatch(_TOTAL, str(cells[-1]))
+        and pc.index(cells, cells[-1]).as_py() == len(cells) - 1
+    ):
+        cells = pa.chunked_array([*cells[:-1].chunks, pa.nulls(1, cells.type)])
+    return cells
+
+
+def without_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """IDs with null in place of ``NULL``, ``NaN`` and the like, if all others are integers."""
+    if not pa.types.is_string(cells.type):
+        return cells
+    for part in (cells[:100], cells):
+        seen = part.unique()
+        if pc.match_substring_regex(seen, f"^({_INTEGER}|{_NO_ID})$").false_count:
+            return cells
+    words = seen.filter(pc.match_substring_regex(seen, f"^({_NO_ID})$"))
+    if not len(words) or len(words) == len(seen) - seen.null_count:
+        return cells
+    return pc.if_else(pc.is_in(cells, words), None, cells)
+
+
 def to_ids(cells: pa.ChunkedArray) -> Any:
     """The IDs in a column without nulls: integers if that loses nothing, and otherwise text."""
     if pa.types.is_integer(cells.type):
         return cells.to_numpy()
-    encoded = cells.dictionary_encode().combine_chunks()
-    codes, text = encoded.indices.to_numpy(), encoded.dictionary
+    codes, text = number(cells)
     marked = first_match(text, f"^['=]|'$|^{_ROUNDED}")
     if marked:
         if rounded := first_match(text, f"^{_ROUNDED}"):
@@ -92,10 +117,10 @@ def to_ids(cells: pa.ChunkedArray) -> Any:
 def _to_integers(text: pa.Array) -> pa.Array | None:
     """``text`` as ``int64`` if each cell is like ``7`` or ``17850.0``; otherwise ``None``."""
     for part in (text[:1], text):
-        if pc.match_substring_regex(part, r"^(0|-?[1-9]\d*)(\.0+)?$").false_count:
+        if pc.match_substring_regex(part, f"^{_INTEGER}$").false_count:
             return None
     try:
-        return pc.replace_substring_regex(text, r"\.0+$", "").cast(pa.int64())
+        return pc.replace_substring_regex(text, f"{_ZEROS}$", "").cast(pa.int64())
     except pa.ArrowInvalid:  # past the range of int64
         return None
 

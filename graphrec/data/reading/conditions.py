@@ -32,6 +32,11 @@ class Condition:
                 "'event in purchase, cart'"
             )
         column, operator, value = (part.strip() for part in match.groups() if part is not None)
+        if re.search(r"[<>=]| (and|or) .* in ", re.sub(r"""(["']).*?\1""", "", value), re.I):
+            raise ValueError(
+                f"the condition {text!r} has more than one operator: give where= each condition "
+                "by itself, with one of == != < <= > >= or in, and put quotes around such a value"
+            )
         values = value.strip("[]()").split(",") if operator.endswith("in") else [value]
         values = [value.strip().strip("'\"") for value in values]
         return cls(text, int(column) if column.isdecimal() else column, operator, values)

@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from graphrec.data.reading import cells, files
 from graphrec.data.reading.files import Bytes
+from graphrec.data.reading.numbering import raw
 from graphrec.data.reading.request import Request, Row, usual_width
 from graphrec.data.reading.table import TOP_ROWS, Gatherer, Table
 
@@ -59,11 +60,15 @@ def read_lists(path: Path, request: Request) -> Table:
 
 
 def _lists(data: Bytes, request: Request) -> Table:
-    lines = pa.array(data[:].splitlines(), pa.string())
-    lines = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
+    lines = pc.utf8_trim_whitespace(pa.array(data[:].splitlines(), pa.string()))
+    lines = lines.filter(pc.not_equal(lines, ""))
+    # Lines of words above lines of numbers alone are a title.
+    numeric = pc.match_substring_regex(lines, r"^[\d\s:]+$")
+    titles = numeric.false_count if pc.all(numeric[numeric.false_count :]).as_py() else 0
+    lines = pc.utf8_split_whitespace(lines[titles:])
     items = pc.list_slice(lines, 1)
-    users = pc.list_element(lines, 0).take(pc.list_parent_indices(items))
-    gatherer = Gatherer(request.locate(["user", "item"]))
+    users = pc.utf8_rtrim(pc.list_element(lines, 0), ":").take(pc.list_parent_indices(items))
+    gatherer = Gatherer(request.locate(["user", "item"]), titles=titles)
     gatherer.add([users, items.flatten()])
     return gatherer.finish()
 
@@ -168,7 +173,7 @@ def _parse_uneven(text: str, limit: int, dialect: dict[str, Any]) -> Row:
 
 
 def _has_line_break(column: pa.Array) -> bool:
-    text = cells.raw(column)
+    text = raw(column)
     return bool((text == ord("\n")).any() or (text == ord("\r")).any())
 
 

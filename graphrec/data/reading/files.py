@@ -13,8 +13,6 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
-
 Bytes = bytes | mmap.mmap
 
 MIB = 2**20
@@ -76,24 +74,25 @@ def _open_zip(path: Path, member: str | None) -> Any:
 
 
 def utf8(path: Path, encoding: str | None) -> Bytes:
-    """The text of a file, in UTF-8 and without a byte-order mark."""
-    if encoding is not None:
-        try:
-            return path.read_bytes().decode(encoding).removeprefix("\ufeff").encode()
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(f"{error}: check encoding={encoding!r}") from error
-    from bs4.dammit import EncodingDetector, UnicodeDammit
-
+    """The text of a file in UTF-8, without byte-order marks: joined exports have several."""
     with path.open("rb") as file:
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    start, marked = EncodingDetector.strip_byte_order_mark(data[:4096])
-    if not marked and re.search(rb"[\x00\x02-\x08]", start):
+    try:
+        text = str(data, encoding) if encoding else _decode(data)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"{error}: check encoding={encoding!r}") from error
+    if re.search(r"[\x00\x02-\x08]", text[:4096]):
         raise ValueError(
             "it is a binary file, not text: give a Parquet, Excel, gzip or zip file its usual "
             "suffix, or set encoding= for UTF-16 with no byte-order mark"
         )
-    if not marked and np.frombuffer(data, np.uint8).max() < 128:
-        return data  # ASCII needs no decoding, and so no copy
+    if text.isascii() and len(text) == len(data):
+        return data  # encoding it would only copy these bytes
     data.close()
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    return (text or "").encode()
+    return text.replace("\ufeff", "").encode()
+
+
+def _decode(data: Any) -> str:
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""

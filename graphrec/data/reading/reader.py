@@ -90,6 +90,9 @@ def _frame(
     rows, dropped = table.columns, dict(table.skipped)
     if not len(rows):
         raise ValueError("it is empty: it has no rows of data")
+    if not table.typed:
+        rows = _with(rows, "user", cells.without_missing(cells.without_total(rows["user"])))
+        rows = _with(rows, "item", cells.without_missing(rows["item"]))
     incomplete = pc.or_(*(_is_blank(rows[role], table.typed) for role in ("user", "item")))
     dropped[INCOMPLETE] = pc.sum(incomplete).as_py()
     if dropped[INCOMPLETE] == len(rows):
@@ -104,6 +107,8 @@ def _frame(
             raise ValueError(f"no row meets {condition.text!r}: the column has values like {seen}")
         dropped[f"not {condition.text}"], rows = len(rows) - len(kept), kept
 
+    if "date" in rows.column_names:
+        rows = _with(rows, "time", dates.with_days(rows["time"], rows["date"]))
     to_ids = pa.ChunkedArray.to_pandas if table.typed else cells.to_ids
     converters = {"user": to_ids, "item": to_ids, "time": partial(_times, dayfirst=dayfirst)}
     roles = [role for role in converters if role in rows.column_names]
@@ -113,6 +118,10 @@ def _frame(
     if "time" not in frame and request.time == "position":
         frame["time"] = np.arange(len(rows))
     return pd.DataFrame(frame, copy=False), dropped
+
+
+def _with(rows: pa.Table, name: str, column: pa.ChunkedArray) -> pa.Table:
+    return rows.set_column(rows.column_names.index(name), name, column)
 
 
 def _is_blank(ids: pa.ChunkedArray, typed: bool) -> pa.ChunkedArray:
@@ -126,5 +135,5 @@ def _times(column: pa.ChunkedArray, dayfirst: bool | None) -> Any:
     is_text = column.type in (pa.string(), pa.large_string())
     times = dates.parse(column, dayfirst) if is_text else column.to_pandas()
     if times.dtype.kind in "if":
-        dates.require_one_unit(times.min(), times.max())
+        dates.require_ordered(times.to_numpy())
     return times

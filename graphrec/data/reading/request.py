@@ -33,6 +33,8 @@ class Request:
             taken = found.values()
             if any(place not in taken for place in columns.usual(names, "time")):
                 found["time"] = columns.find(names, "time")
+            if days := columns.named(names, "date") if columns.named(names, "time") else []:
+                found["date"] = days[0]  # the time may be just the time of day
         elif self.time is not False and (self.time != "position" or "position" in names):
             found["time"] = columns.find(names, "time", self.time)
         return found | {c.text: columns.find(names, "where", c.column) for c in self.conditions}
@@ -50,6 +52,7 @@ class Request:
 
     def find_start(self, rows: Sequence[Row]) -> tuple[Row | None, int]:
         """The header among a table's first ``rows``, if any, and the first row of data."""
+        rows = [row[1:] if list(row[:1]) == ["#"] else row for row in rows]  # as in "# user item"
         if self.header is not False:
             for number, row in enumerate(rows):
                 if self.is_header(row):

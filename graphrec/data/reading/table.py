@@ -1,5 +1,6 @@
 """The columns that were asked for, gathered from a file part by part."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -45,6 +46,8 @@ class Gatherer:
         header, start = request.find_start(top)
         if header is None:
             places = request.locate_unnamed(usual_width([r for r in top[start:] if len(r) > 1]))
+            if request.item is None:
+                _require_single_items(top[start:])
         else:
             places = request.locate(header)
         titles = sum(any(map(str.strip, row)) for row in top[:start]) - (header is not None)
@@ -75,9 +78,30 @@ class Gatherer:
             table, blank = table.take(order), blank.take(order)
         if pc.any(blank).as_py():
             table = table.filter(pc.invert(blank))
-        size, ids = len(table), ("user", "item")
-        if self.header and all(pa.types.is_string(table[key].type) for key in ids):
-            same = (pc.equal(table[key], self.header[self.places[key]].strip()) for key in ids)
-            if pc.any(again := pc.and_(*same)).as_py():
-                table = table.filter(pc.invert(again.fill_null(False)))
+        size = len(table)
+        table = self._without_headers(table)
         return Table(table, skipped={"title": self.titles, "repeated header": size - len(table)})
+
+    def _without_headers(self, table: pa.Table) -> pa.Table:
+        """Exports that were joined each bring their header."""
+        users, items = table["user"], table["item"]
+        if not (self.header and users.type == items.type == pa.string()):
+            return table
+        user, item = (self.header[self.places[role]].strip() for role in ("user", "item"))
+        if pc.any(pc.and_(pc.equal(users, item), pc.equal(items, user))).as_py():
+            raise ValueError(
+                f"a later header has {user!r} and {item!r} the other way round: "
+                "read each export by itself, and add the logs"
+            )
+        again = pc.and_(pc.equal(users, user), pc.equal(items, item))
+        return table.filter(pc.invert(again.fill_null(False))) if pc.any(again).as_py() else table
+
+
+def _require_single_items(rows: Sequence[Row]) -> None:
+    """Raise if the second cell of a row is a list of numbers, which would pass for one ID."""
+    for row in rows:
+        if len(row) > 1 and re.fullmatch(r"\d+([ ,]+\d+){2,}", row[1].strip()):
+            raise ValueError(
+                f'{row[1][:40]!r} could be several items: set format="lists" if spaces part them, '
+                "or user=0 and item=1 if it is one"
+            )
