@@ -63,7 +63,9 @@ class AttentiveConv(Conv):
             counts = counts.masked_fill(dropped.index_fill(0, graph.ptr[1:] - 1, False), -torch.inf)
         return counts
 
-    def message(self, x_i: Tensor, x_j: Tensor, weight: Tensor, block: Block) -> Tensor:
+    def message(  # type: ignore[override]  # PyG passes whichever arguments are named here.
+        self, x_i: Tensor, x_j: Tensor, weight: Tensor, block: Block
+    ) -> Tensor:
         hidden = F.leaky_relu(self.hidden(torch.cat([x_i, x_j], dim=-1)), SLOPE)
         logits = F.leaky_relu(self.logit(hidden), SLOPE) + weight.unsqueeze(-1)
         return softmax(logits, block.adjacency.row, num_nodes=block.adjacency.num_rows) * x_j

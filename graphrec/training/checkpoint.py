@@ -18,6 +18,10 @@ FORMAT = 1
 _FILE = "checkpoint.safetensors"
 #: An epoch is skipped while writing would take more than this share of the time.
 MAX_SHARE = 0.1
+_LONGER = (
+    ". The learning rate falls over the planned epochs, so their number cannot change: "
+    "to train on from a finished run, pass its recommender as warm_start"
+)
 
 
 def fingerprint(tensors: Iterable[Tensor]) -> str:
@@ -88,5 +92,6 @@ class Checkpoint:
             raise ValueError(
                 f"the checkpoint in {self.folder} is from a run with other {', '.join(other)}: "
                 "repeat that run's call, or name another folder"
+                + (_LONGER if "epochs" in other else "")
             )
         return tensors, notes["progress"]

@@ -117,8 +117,8 @@ class GraphModel(VectorModel):
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
         for module in reversed(list(self.modules())):
-            if hasattr(module, "reset_parameters"):
-                module.reset_parameters()
+            if reset := getattr(module, "reset_parameters", None):
+                reset()
         nn.init.xavier_uniform_(self.table)
         if recipe is not None and not recipe.loss.pairwise:
             # The softmax gets as far in a hundred steps from here as in several hundred from noise.

@@ -189,10 +189,10 @@ class SequenceModel(Model):
         at_once = SCORED_AT_ONCE_ON_GPU if vectors.is_cuda else SCORED_AT_ONCE
         step = prompts.ptr[:-1] // max(at_once // self.dim, self.max_len)
         steps = Steps(step, int(step[-1]) + 1, torch.ones_like(step, dtype=torch.bool))
-        items, age, (slots,) = steps.pack([prompts])
+        items, ages, (slots,) = steps.pack([prompts])
         everyone = torch.arange(len(people), device=people.device)
         (last,) = steps.deal(everyone, slots[prompts.ptr[1:] - 1])
-        states = torch.cat([self(*batch) for batch in zip(items, age, last, strict=True)])
+        states = torch.cat([self(*batch) for batch in zip(items, ages, last, strict=True)])
         return vectors.index_copy_(0, people, self._scaled(self.queries(states)))
 
     def _scaled(self, vectors: Tensor) -> Tensor:
