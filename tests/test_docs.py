@@ -39,4 +39,6 @@ def test_readme_links_to_every_guide_and_to_nothing_missing():
 
 def test_reference_has_every_public_name():
     reference = "".join(page.read_text() for page in PAGES if page.name.startswith("api-"))
-    assert [n for n in gr.__all__ if not re.search(rf":: graphrec[\w.]*\.{n}\b", reference)] == []
+    # The members of `gr.models` are listed under their top-level names.
+    names = set(gr.__all__) - {"models"}
+    assert [n for n in names if not re.search(rf":: graphrec[\w.]*\.{n}\b", reference)] == []

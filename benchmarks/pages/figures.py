@@ -34,8 +34,8 @@ def curves(lines: Mapping[str, Mapping[float, Sequence[float]]], title: str) -> 
         means, errors = ([f(values) for values in points.values()] for f in (np.mean, half_width))
         panel.errorbar(list(points), means, errors, marker="o", capsize=3, label=name)
     panel.set(title=title, xlabel="Users trained on", ylabel="Test NDCG@10")
-    panel.set_ylim(bottom=0)
+    panel.set_ylim(0, 1.05 * panel.get_ylim()[1])
     panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    panel.legend(frameon=False)
+    panel.legend(frameon=False, loc="lower right")
     panel.spines[["top", "right"]].set_visible(False)
     return figure

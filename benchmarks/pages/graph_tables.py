@@ -38,8 +38,7 @@ def blends(kind: str, page: Page) -> str:
             table.add(runs, f"{name} alone", *scores, mean(own, "weight", ".2f"), choice)
         for name, figures in published.get(data, {}).items():
             table.add([], f"*Published: {name}*", *(f"*{value:.4f}*" for value in figures))
-        time = f" Fitting took {mean_duration(runs[:1])} with its search." if runs else ""
-        parts += [f"### {DATA[data]}", f"{table}{time}"]
+        parts += [f"### {DATA[data]}", table]
     return blocks(*parts)
 
 
