@@ -36,3 +36,7 @@ def test_two_workers_fail_together_resume_and_match_one(tmp_path, monkeypatch):
             np.testing.assert_allclose(ours, theirs, atol=1e-3, err_msg=name)
         columns = ["loss", "ndcg@20"]
         np.testing.assert_allclose(one.history[columns], two.history[columns], rtol=1e-4)
+
+    one, two = worker["blend"](), gr.load(tmp_path / "blend", device="cpu")
+    assert one.model.weights == two.model.weights
+    np.testing.assert_allclose(one.recommend()["score"], two.recommend()["score"], atol=1e-3)

@@ -21,6 +21,13 @@ def fit(name, **more):
     return gr.fit(model, train, val, epochs=4, lr=1e-3, device="cpu", **arguments, **more)
 
 
+def blend():
+    """A blend that holds out its own rows and refits."""
+    log = gr.datasets.synthetic(40, 30, 360, seed=1)
+    model = gr.Blend([gr.EASE(), gr.MF(8, dropout=0)])
+    return gr.fit(model, log, epochs=2, lr=1e-3, device="cpu")
+
+
 def main(folder, dies):
     def on_epoch(row):
         if os.environ["RANK"] == "1":
@@ -32,6 +39,9 @@ def main(folder, dies):
     checkpoint.MAX_SHARE = 1e9
     for name in RUNS:
         fit(name, checkpoint=folder / f"{name}-state", on_epoch=on_epoch).save(folder / name)
+    blend().save(folder / "blend")
+    # Workers on different schedules must not wait for one another.
+    gr.auto(gr.datasets.synthetic(40, 30, 360), budget=0.01 + int(os.environ["RANK"]), device="cpu")
 
 
 if __name__ == "__main__":
