@@ -1,4 +1,4 @@
-"""Checks of the numbers that callers pass, with one wording for all of them."""
+"""Checks of the numbers and choices that callers pass, with one wording for all of them."""
 
 import math
 from numbers import Integral, Real
@@ -36,3 +36,10 @@ def positive(name: str, value: Any) -> float:
     if isinstance(value, Real) and not float(value) > 0:
         raise ValueError(f"{name} must be above 0, not {value}")
     return within(name, value)
+
+
+def one_of(name: str, value: str, *choices: str) -> str:
+    """``value``, if it is among ``choices``."""
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    return value

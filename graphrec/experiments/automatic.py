@@ -91,9 +91,7 @@ def auto(
     """
     started = time.monotonic()
     require_rows(log)
-    if task not in ("top-n", "next-item"):
-        raise ValueError(f"task must be 'top-n' or 'next-item', not {task!r}")
-    if next_item := task == "next-item":
+    if next_item := checks.one_of("task", task, "top-n", "next-item") == "next-item":
         require_times(log, "task='next-item'")
     if budget is None:
         budget = max(DEFAULT_BUDGET, len(log) / ROWS_PER_SECOND)

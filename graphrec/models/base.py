@@ -57,7 +57,7 @@ class Model(nn.Module):
 
     def build(self, sizes: Sizes) -> None:
         """Create parameters and buffers, on the CPU. Buffers may be empty until they are filled."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define build")
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
         """Set what follows from the data: a start for training, or a closed-form solution."""
@@ -96,7 +96,7 @@ class Model(nn.Module):
 
     def user_vectors(self, query: Query) -> Tensor:
         """``float32 [people, dim]``, for a model that has :meth:`item_vectors`."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define user_vectors")
 
     def scores(self, query: Query) -> Tensor:
         """``float32 [people, items]``. Callers keep ``query`` small enough for that."""

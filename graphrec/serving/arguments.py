@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from graphrec import checks
 from graphrec.data.interactions import Interactions, require_times
 from graphrec.data.ragged import Ragged, offsets
 from graphrec.data.vocabulary import Vocabulary
@@ -20,6 +21,8 @@ def listed(name: str, ids: Any) -> Any:
     """One ID or any collection of IDs, as a list, an array or an index."""
     if isinstance(ids, list | pd.Index):
         return ids
+    if isinstance(ids, Vocabulary):
+        return ids.ids
     if isinstance(ids, pd.Series):
         return pd.Index(ids)
     if isinstance(ids, Tensor):
@@ -71,6 +74,7 @@ def _labels(ids: list[Any]) -> pd.Index:
 def log(given: Any, model: Model) -> Interactions:
     """A log, or the log of a DataFrame with the columns of ``Interactions.to_frame``."""
     if isinstance(given, pd.DataFrame):
+        _require_pairs(given, "new rows")
         given = Interactions(given, time="time" if "time" in given else None)
     if not isinstance(given, Interactions):
         raise TypeError(
@@ -84,9 +88,7 @@ def log(given: Any, model: Model) -> Interactions:
 
 def falls_back(unknown: str) -> bool:
     """Whether people without a known history get popular items."""
-    if unknown not in ("error", "popular"):
-        raise ValueError(f"unknown must be 'error' or 'popular', not {unknown!r}")
-    return unknown == "popular"
+    return checks.one_of("unknown", unknown, "error", "popular") == "popular"
 
 
 def histories(given: Any, items: Vocabulary, model: Model) -> tuple[pd.Index, Ragged]:
@@ -156,11 +158,16 @@ def _filtered(name: str, given: Any, items: Vocabulary) -> np.ndarray:
     return numbers
 
 
-def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> Ragged:
+def _require_pairs(frame: pd.DataFrame, purpose: str) -> None:
     if "user" not in frame or "item" not in frame:
         raise ValueError(
-            f"a DataFrame for deny needs the columns 'user' and 'item', not {list(frame.columns)}"
+            f"a DataFrame for {purpose} needs the columns 'user' and 'item', not "
+            f"{list(frame.columns)}: rename them, or pass Interactions(frame, user=..., item=...)"
         )
+
+
+def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> Ragged:
+    _require_pairs(frame, "deny")
     asked = Vocabulary(people)
     owners, numbers = asked.numbers(frame["user"]), items.numbers(frame["item"])
     kept = (owners >= 0) & (numbers >= 0)

@@ -34,8 +34,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "patience": checks.whole,
 }
 _KINDS: dict[str, tuple[Any, str]] = {
-    "large": ((bool, np.bool_), "True or False"),
-    "refit": ((bool, np.bool_), "True or False"),
+    "large": ((int, np.bool_), "True or False"),
+    "refit": ((int, np.bool_), "True or False"),
     "checkpoint": ((str, os.PathLike), "the path of a folder"),
     "on_epoch": (Callable, "a function that takes a row of history"),
     "warm_start": (Recommender, "what fit or load returns"),

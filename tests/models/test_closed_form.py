@@ -209,7 +209,7 @@ def test_a_wide_catalogue_takes_no_square_array(model, diagonal):
     ("make", "cause"),
     [
         (lambda: gr.EASE(l2=0), "l2"),
-        (lambda: gr.EASE(solver="fast"), "solver must be one of"),
+        (lambda: gr.EASE(solver="fast"), "solver must be 'exact' or"),
         (lambda: gr.ChebyCF(rank=-1), "rank"),
         (lambda: gr.ChebyCF(order=0), "order"),
         (lambda: gr.TransitionGraph(recency=0), "recency"),

@@ -234,3 +234,13 @@ def test_repr(letters):
 def test_a_filter_that_is_not_ids_is_refused_rather_than_ignored(letters, option, given):
     with pytest.raises(TypeError, match=f"{option} must be a list of item IDs"):
         letters.recommend("u", **{option: given})
+
+
+def test_a_recommenders_own_users_and_items_are_lists_of_ids(letters):
+    assert_frame_equal(letters.recommend(letters.users, allow=letters.items), letters.recommend())
+
+
+@pytest.mark.parametrize("call", ["update", "recommend_for"])
+def test_a_frame_with_other_columns_is_told_how_to_name_them(letters, call):
+    with pytest.raises(ValueError, match=r"Interactions\(frame, user="):
+        getattr(letters, call)(pd.DataFrame({"userId": ["u"], "movieId": ["a"]}))

@@ -114,3 +114,9 @@ def test_a_run_whose_first_stage_would_change_is_not_extended(tiny, tmp_path):
     gr.fit(gr.S3Rec(dim=8), tiny[0], epochs=1, checkpoint=tmp_path)
     with pytest.raises(ValueError, match="earlier stages"):
         gr.fit(gr.S3Rec(dim=8), tiny[0], epochs=2, checkpoint=tmp_path)
+
+
+def test_a_run_at_a_falling_rate_points_to_warm_start_instead(tiny, tmp_path):
+    gr.fit(gr.MF(8), tiny[0], epochs=1, checkpoint=tmp_path)
+    with pytest.raises(ValueError, match=r"rate falls.*warm_start"):
+        gr.fit(gr.MF(8), tiny[0], epochs=2, checkpoint=tmp_path)

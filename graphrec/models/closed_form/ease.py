@@ -8,7 +8,7 @@ from torch import Tensor
 from graphrec import checks, ops
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
-from graphrec.models.closed_form.linear import LinearModel, one_of, typical_degree
+from graphrec.models.closed_form.linear import LinearModel, typical_degree
 from graphrec.models.closed_form.ridge import IterativeRidge, inverse_bytes, ridge_inverse
 from graphrec.models.objective import Recipe
 from graphrec.models.sparse import Sparse, StoredSparse
@@ -38,7 +38,7 @@ class EASE(LinearModel):
     def __init__(self, l2: float | None = None, solver: str = "exact") -> None:
         super().__init__()
         self.l2 = None if l2 is None else checks.positive("l2", l2)
-        self.solver = one_of("solver", solver, "exact", "iterative")
+        self.solver = checks.one_of("solver", solver, "exact", "iterative")
 
     def memory(self, data: Feedback, recipe: Recipe | None) -> tuple[int, str]:
         sparse = 80 * len(data.seen.values) + 2048 * (data.num_users + data.num_items)

@@ -51,10 +51,3 @@ class LinearModel(Model):
 def typical_degree(data: Feedback) -> float:
     """The geometric mean of the mean degrees of users and of items: the scale of a good ridge."""
     return len(data.seen.values) / math.sqrt(data.num_users * data.num_items)
-
-
-def one_of(name: str, value: str, *choices: str) -> str:
-    """``value``, if it is among ``choices``."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value

@@ -11,9 +11,10 @@ from torch import Tensor
 from graphrec import checks
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
-from graphrec.models.closed_form.linear import LinearModel, one_of, typical_degree
+from graphrec.models.closed_form.linear import LinearModel, typical_degree
 from graphrec.models.closed_form.ridge import IterativeRidge, inverse_bytes, ridge_inverse
 from graphrec.models.objective import Recipe
+from graphrec.models.sequential.sequences import ages
 from graphrec.models.sparse import Sparse, StoredSparse
 
 #: The largest catalogue for which ``solver="auto"`` is dense: 256 MiB.
@@ -71,7 +72,7 @@ class TransitionGraph(LinearModel):
         self.decay = checks.within("decay", decay, 0, 1)
         self.backward = checks.within("backward", backward)
         self.recency = checks.within("recency", checks.positive("recency", recency), 0, 1)
-        self.solver = one_of("solver", solver, "auto", "dense", "iterative", "sparse")
+        self.solver = checks.one_of("solver", solver, "auto", "dense", "iterative", "sparse")
 
     def solver_for(self, data: Feedback) -> str:
         """``solver``, or what ``"auto"`` stands for on ``data``."""
@@ -119,8 +120,7 @@ class TransitionGraph(LinearModel):
 
     def history(self, query: Query) -> Sparse:
         latest = query.histories.tail(math.ceil(math.log(NEGLIGIBLE, self.recency)))
-        ages = latest.ptr[latest.rows + 1] - 1 - torch.arange(len(latest.rows), device=self.device)
-        return Sparse.of(latest, self.num_items, self.recency ** ages.float())
+        return Sparse.of(latest, self.num_items, self.recency ** ages(latest).float())
 
     def scores(self, query: Query) -> Tensor:
         history, transitions = self.history(query), self.transitions.matrix

@@ -53,7 +53,8 @@ def places(sequences: Ragged) -> Tensor:
 
 def ages(sequences: Ragged) -> Tensor:
     """The number of values after each one in its row."""
-    return sequences.lengths[sequences.rows] - 1 - places(sequences)
+    index = torch.arange(len(sequences.values), device=sequences.values.device)
+    return sequences.ptr[sequences.rows + 1] - 1 - index
 
 
 def uniform(like: Tensor, generator: Generator) -> Tensor:
