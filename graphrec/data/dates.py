@@ -49,7 +49,9 @@ def require_ordered(numbers: np.ndarray) -> None:
     low, high = numbers.min(), numbers.max()
     if low < 1e8 <= high:  # 0 often stands for an unknown time
         low = numbers.min(where=numbers >= 1e8, initial=high)
-    require_one_unit(low, high)
+    # A clock that counts up from 0 has values between the two units, and Unix times have none.
+    if high / 40 < low * 40.0 or not ((numbers > low * 40.0) & (numbers < high / 40)).any():
+        require_one_unit(low, high)
     if low >= 1_01_1970 and high <= 31_12_2100 and (abs(numbers % 10_000 - 2035) <= 65).all():
         raise ValueError(
             f"times such as {high} end in their year, so they do not sort: spell them with "

@@ -63,9 +63,10 @@ class Interactions:
         self.attributes: Attributes | None = None
         self.dropped: dict[str, int] = {}
 
-        complete = (self.user_numbers >= 0) & (self.item_numbers >= 0)
+        complete = self.user_numbers >= 0
+        complete &= self.item_numbers >= 0
         times = frame.iloc[:, found["time"]] if timed else None
-        if missing := len(frame) - int(complete.sum()):
+        if missing := len(frame) - int(np.count_nonzero(complete)):
             warn_incomplete(missing)
             self.dropped[INCOMPLETE] = missing
             self._keep_ids(*arrays.select(complete, self.user_numbers, self.item_numbers))

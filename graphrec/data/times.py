@@ -30,6 +30,8 @@ class Times:
         if column.dtype.kind == "M":
             zone = column.dt.tz
             return cls(np.array(column if zone is None else column.dt.tz_convert(None)), zone)
+        if column.dtype.kind == "u" and len(column) and column.max() >= 2**63:
+            raise ValueError(f"the time {column.max()} is too large: use a coarser unit")
         return cls(np.array(column, dtype=np.float64 if column.dtype.kind == "f" else np.int64))
 
     @property

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphrec as gr
-from graphrec.data.reading import delimited, files, numbering
+from graphrec.data.reading import cells, delimited, files, numbering
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -142,7 +142,7 @@ def test_an_archive_or_workbook_with_several_logs_needs_a_name(read):
 
 
 @pytest.mark.parametrize(
-    ("cells", "ids"),
+    ("spelled", "ids"),
     [
         ("7 17850.0 -3 0", [7, 17850, -3, 0]),
         ("007 7 NA", ["007", "7", "NA"]),
@@ -156,8 +156,8 @@ def test_an_archive_or_workbook_with_several_logs_needs_a_name(read):
         ("'tis #1 null", ["'tis", "#1", "null"]),
     ],
 )
-def test_ids_become_integers_only_if_that_loses_nothing(read, cells, ids):
-    content = "user,item\n" + "".join(f"u,{cell}\n" for cell in cells.split())
+def test_ids_become_integers_only_if_that_loses_nothing(read, spelled, ids):
+    content = "user,item\n" + "".join(f"u,{cell}\n" for cell in spelled.split())
     assert [item for _, item in read(content)] == ids
 
 
@@ -187,6 +187,13 @@ def test_what_turns_up_late_in_a_long_file_still_counts(read, monkeypatch):
     rows = [(n * n * n * 1000, str(n)) for n in range(3000)] + [(1, "007"), (2, "é")]
     lines = [f"{user},{item}" + ("" if user % 7 == 0 else ",x") for user, item in rows]
     assert read("\n".join(["user,item,note", *lines]).encode("cp1252")) == rows
+
+
+def test_shielded_ids_are_not_taken_for_missing_ones_or_a_total(read):
+    ids = ["7", "NULL", "\\N", "'nan", "5,0", "1E+15", "Total"]
+    for some in (ids, ids[:2]):
+        lines = [f'"{one}","{one}"' for one in cells.shield(pa.array(some)).to_pylist()]
+        assert read("\n".join(["user,item", *lines])) == [(one, one) for one in some]
 
 
 def test_lists_of_a_user_and_their_items(read):
@@ -265,6 +272,7 @@ def test_dates_in_any_one_format(read, spelled, options):
             ["2024-01-01 08:00Z", "2024-01-01 09:00Z"],
         ),
         (["2024-01-01 10:00:00 UTC"], ["2024-01-01 10:00Z"]),
+        (["0", "200000000", "9000000000", "900000000000"], [0, 2e8, 9e9, 9e11]),
         (["1700000000,25"], [1700000000.25]),
         (["2024-01-15 10:00 GMT+2"], ["2024-01-15 08:00Z"]),
         (["13/01/2024 10:00 UTC-5:30"], ["2024-01-13 15:30Z"]),
@@ -285,8 +293,8 @@ def test_times_are_exact(read, spelled, expected):
 def test_a_date_and_a_time_of_day_in_two_columns(read):
     expected = [(1, 2, datetime.datetime(2024, 1, 13, 9, 30))]
     assert read("user,item,Date,Time\n1,2,13/01/2024,9:30\n") == expected
-    cells = [1, 2, datetime.date(2024, 1, 13), datetime.time(9, 30)]
-    assert read(workbook(log=[["user", "item", "date", "time"], cells]), "a.xlsx") == expected
+    row = [1, 2, datetime.date(2024, 1, 13), datetime.time(9, 30)]
+    assert read(workbook(log=[["user", "item", "date", "time"], row]), "a.xlsx") == expected
     assert read("user,item,date,time\n1,2,2024-01-13,1705138200\n") == [(1, 2, 1705138200)]
 
 

@@ -17,10 +17,11 @@ _INTEGER = rf"(0|-?[1-9]\d*){_ZEROS}?"
 # What databases, data frames and spreadsheets write for a missing number. NA is left out, as it is
 # also an ordinary code.
 _NO_ID = r"(?i:null|none|nan|#?n/a|<na>)|\\N"
+_TOTAL = r"(?i:(?:grand )?totals?:?)"
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. The same
-# mark shields what `read` would trim or take for a number, and IDs that have such a mark already.
-_START, _END = rf"'*(?:[=+\-@]|{_SPACE}|\d+{_ZEROS}$|{_ROUNDED})", rf"{_SPACE}'*"
-_TOTAL = r"(?i)(grand )?totals?:?"
+# mark shields what `read` would trim, drop or take for a number, and IDs with such a mark already.
+_START = rf"'*(?:[=+\-@]|{_SPACE}|{_ROUNDED}|(?:\d+{_ZEROS}|{_NO_ID}|{_TOTAL})$)"
+_END = rf"{_SPACE}'*"
 _NO_NUMBER = r"(?i)^(#?n/?a|null|none|\\N|-|)$"
 
 

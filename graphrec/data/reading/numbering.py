@@ -17,16 +17,19 @@ def number(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """
     parts = [part for part in cells.chunks if len(part)]
     if all(np.diff(bounds(part)).max() <= _LONGEST for part in parts):
-        coded = pa.chunked_array([_fingerprints(part) for part in parts]).dictionary_encode()
-        indices, firsts, seen = [part.indices for part in coded.chunks], [], -1
-        for part, codes in zip(parts, indices, strict=True):
-            highest = np.maximum.accumulate(np.append(np.int32(seen), codes))
+        cuts = np.cumsum([len(part) for part in parts])[:-1]
+        prints = np.zeros(len(cells), dtype=np.uint64)
+        for part, into in zip(parts, np.split(prints, cuts), strict=True):
+            _fingerprint(part, into)
+        codes = pa.array(prints).dictionary_encode().indices.to_numpy()
+        pairs, firsts, seen = list(zip(parts, np.split(codes, cuts), strict=True)), [], np.int32(-1)
+        for part, some in pairs:  # codes count up in the order of first appearance
+            highest = np.maximum.accumulate(np.append(seen, some))
             firsts.append(part.take(np.flatnonzero(highest[1:] > highest[:-1])))
             seen = highest[-1]
         text = pa.concat_arrays(firsts)
-        pairs = zip(parts, indices, strict=True)
-        if all(pc.take(text, codes, boundscheck=False).equals(part) for part, codes in pairs):
-            return np.concatenate(indices), text
+        if all(pc.take(text, some, boundscheck=False).equals(part) for part, some in pairs):
+            return codes, text
     coded = cells.dictionary_encode().combine_chunks()
     return coded.indices.to_numpy(), coded.dictionary
 
@@ -42,16 +45,14 @@ def raw(cells: pa.Array) -> np.ndarray:
     return np.frombuffer(cells.buffers()[2] or b"", np.uint8)[start:stop]
 
 
-def _fingerprints(cells: pa.Array) -> np.ndarray:
-    """A number for each cell, mixed from its bytes eight at a time."""
+def _fingerprint(cells: pa.Array, prints: np.ndarray) -> None:
+    """Mix the bytes of each cell into its entry of ``prints``, eight at a time."""
     ends = bounds(cells).astype(np.int64)
     starts, lengths = ends[:-1] - ends[0], np.diff(ends)
     padded = np.append(raw(cells), np.zeros(_LONGEST + 8, dtype=np.uint8))
     words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))  # one from every byte
-    prints = np.zeros(len(cells), dtype=np.uint64)
     # From the last word to the first, so that the zeros past a cell's end change nothing.
     for at in reversed(range(0, lengths.max(), 8)):
         prints ^= words[at:][starts] & _FIRST_BYTES.take(lengths - at, mode="clip")
         prints *= _ODD
         prints ^= prints >> np.uint64(32)
-    return prints
