@@ -18,7 +18,7 @@ class LayeredModel(GraphModel):
         dropout: On the table.
     """
 
-    paper_layers: int
+    paper_layers: int = 2
 
     def __init__(
         self,
@@ -36,4 +36,4 @@ class LayeredModel(GraphModel):
 
     def conv(self, dim: int) -> nn.Module:
         """One layer."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define conv")

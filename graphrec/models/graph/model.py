@@ -15,6 +15,7 @@ from graphrec.models.objective import Objective, Recipe
 from graphrec.models.spectral import singular_vectors
 from graphrec.models.vectors import VectorModel
 from graphrec.nn import Block, Conv, TaskWeights
+from graphrec.randomness import rewinding
 
 #: The length of a row of the table when it starts from singular vectors.
 START_LENGTH = 0.3
@@ -53,7 +54,7 @@ class GraphModel(VectorModel):
     ) -> None:
         super().__init__()
         # `start` resets the layers, so making them need not move the caller's random state.
-        with torch.random.fork_rng(devices=[]):
+        with rewinding():
             self.convs = nn.ModuleList(convs)
         self.dim, self.multi_task = checks.whole("dim", dim), bool(multi_task)
         self.dropout = checks.within("dropout", dropout, 0, 1)
@@ -152,6 +153,11 @@ class GraphModel(VectorModel):
         return recipes.graph_recipe(data, resolved, large, self.l2)
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
+        if recipe.large and any(getattr(m, "cached", False) for m in self.convs.modules()):
+            raise ValueError(
+                "a layer with cached=True would reuse the first sampled subgraph in every step: "
+                "set cached=False, or pass large=False"
+            )
         if recipe.loss.pairwise:
             return [objectives.PairObjective(self, data, recipe)]
         softmax = objectives.SampledObjective if recipe.large else objectives.CatalogueObjective

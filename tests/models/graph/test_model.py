@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 import torch
-from torch_geometric.nn import SAGEConv
+from torch_geometric.nn import GCNConv, SAGEConv
 
 import graphrec as gr
 from graphrec import memory
@@ -68,3 +68,13 @@ def test_a_wide_log_is_sampled_and_needs_no_users_by_items_array():
 def test_a_job_that_cannot_fit_is_refused_with_advice(tiny):
     with pytest.raises(memory.TooLargeError, match=r"needs about [\d,.]+ GiB.*smaller dim"):
         gr.fit(gr.MF(dim=10**10), tiny[0])
+
+
+def test_a_caching_layer_sees_the_whole_graph_or_is_refused(tiny):
+    def fit(cached, **more):
+        model = gr.GraphModel([GCNConv(4, 4, cached=cached)], dim=4)
+        return gr.fit(model, tiny[0], epochs=2, device="cpu", **more).recommend()
+
+    pd.testing.assert_frame_equal(fit(True), fit(False))
+    with pytest.raises(ValueError, match="cached=True"):
+        fit(True, large=True)
