@@ -74,15 +74,20 @@ def with_days(times: Text, days: Text) -> Text:
     return times
 
 
+def from_iso(text: Text) -> Text:
+    """``text`` as dates if it is strict ISO 8601, which Arrow reads far faster than pandas."""
+    if re.match(r"\d{4}-\d\d-\d\d", first := str(text[0]) if len(text) else ""):
+        with suppress(pa.ArrowInvalid):
+            return text.cast(pa.timestamp("us", "UTC" if re.search(_ZONE, first) else None))
+    return text
+
+
 def parse(text: Text, dayfirst: bool | None = None) -> pd.Series:
     """The numbers or dates in ``text``. Dates that have zones are given in UTC."""
     if text.null_count:
         raise missing_times(text.null_count)
-    if _matches(text[:1], r"^\d{4}-\d\d-\d\d").true_count:
-        # Arrow reads strict ISO 8601 many times faster than pandas.
-        with suppress(pa.ArrowInvalid):
-            zone = "UTC" if _matches(text[:1], _ZONE).true_count else None
-            return text.cast(pa.timestamp("us", zone)).to_pandas()
+    if pa.types.is_timestamp((times := from_iso(text)).type):
+        return times.to_pandas()
     codes, distinct = pd.arrays.ArrowExtensionArray(text).factorize()
     return (
         _parse(pc.utf8_trim_whitespace(pa.array(distinct)), dayfirst)

@@ -189,6 +189,15 @@ def test_what_turns_up_late_in_a_long_file_still_counts(read, monkeypatch):
     assert read("\n".join(["user,item,note", *lines]).encode("cp1252")) == rows
 
 
+def test_iso_times_may_change_their_form_late_in_a_long_file(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1000)
+    times = ["2024-01-01T10:00:00+01:00"] * 200 + ["2024-01-01 10:00:00.000000001Z"]
+    assert [time for *_, time in read(times_file(*times))] == list(map(pd.Timestamp, times))
+    for last, cause in [("2024-01-01 10:00", "zone"), ("", "missing in 200"), ("17", "formats")]:
+        with pytest.raises(ValueError, match=cause):
+            read(times_file(*times[:200], *[last] * 200))
+
+
 def test_shielded_ids_are_not_taken_for_missing_ones_or_a_total(read):
     ids = ["7", "NULL", "\\N", "'nan", "5,0", "1E+15", "Total"]
     for some in (ids, ids[:2]):

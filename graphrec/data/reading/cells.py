@@ -66,7 +66,9 @@ def _plain_integers(cells: pa.Array) -> pa.Array | None:
 def join(parts: list[pa.Array]) -> pa.ChunkedArray:
     """One column from its parts, in a type that holds them all."""
     types = {part.type for part in parts}
-    common = next((t for t in (pa.string(), pa.int64(), pa.int32()) if t in types), pa.bool_())
+    if len(types) > 1:
+        types = {pa.int64() if types == {pa.int32(), pa.int64()} else pa.string()}
+    common = types.pop() if types else pa.bool_()
     return pa.chunked_array([part.cast(common) for part in parts], common)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphrec.data import dates
 from graphrec.data.reading import cells
 from graphrec.data.reading.request import Request, Row, usual_width
 
@@ -23,7 +24,7 @@ class Table:
     """Columns under the keys of :meth:`Request.locate`.
 
     Attributes:
-        typed: Whether the file stored their types. If not, they are as :func:`cells.tidy` leaves.
+        typed: Whether the file stored their types. If not, they are as :class:`Gatherer` leaves.
         skipped: Counts of the rows that held no data, by kind.
     """
 
@@ -56,7 +57,9 @@ class Gatherer:
     def add(self, columns: Sequence[pa.Array]) -> None:
         """Take some rows, given as all of their columns."""
         for key, place in self.places.items():
-            self.parts[key].append(cells.tidy(columns[place]))
+            part = cells.tidy(columns[place])
+            # As dates, times take a third of the memory that their text does.
+            self.parts[key].append(dates.from_iso(part) if key == "time" else part)
         blank = self.parts["user"][-1].is_null()
         if blank.true_count:
             blank = reduce(pc.and_, (cells.tidy(column).is_null() for column in columns))
