@@ -3,6 +3,7 @@
 import copy
 import uuid
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,8 +59,10 @@ class Interactions:
         found = {role: columns.find(list(frame), role, name) for role, name in wanted.items()}
         if found["user"] == found["item"]:
             raise ValueError("user= and item= are the same column: give each its own")
-        self.users, self.user_numbers = Vocabulary.encode(frame.iloc[:, found["user"]])
-        self.items, self.item_numbers = Vocabulary.encode(frame.iloc[:, found["item"]])
+        ids = [frame.iloc[:, found[role]] for role in ("user", "item")]
+        with ThreadPoolExecutor() as pool:  # threads start only if they are used
+            users, items = (pool.map if len(frame) > arrays.BLOCK else map)(Vocabulary.encode, ids)
+        (self.users, self.user_numbers), (self.items, self.item_numbers) = users, items
         self.attributes: Attributes | None = None
         self.dropped: dict[str, int] = {}
 

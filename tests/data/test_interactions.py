@@ -198,3 +198,9 @@ gr.evaluate(train.to_frame().drop_duplicates("user").assign(rank=1), test)
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_time_past_int64_is_refused_and_does_not_wrap_round():
+    frame = pd.DataFrame({"user": [1], "item": [1], "time": np.array([2**63], dtype=np.uint64)})
+    with pytest.raises(ValueError, match="too large"):
+        gr.Interactions(frame, time="time")
