@@ -37,11 +37,13 @@ def trial(key: dict[str, Any], choice: dict[str, float], device: str) -> dict[st
 
 
 def final(key: dict[str, Any], device: str) -> dict[str, Any]:
+    profile, decay = SETTINGS["profiles"][key["profile"]], SETTINGS["rows"][key["row"]]["weight_decay"]
+    grid = [{"lr": profile["lr"], "weight_decay": decay * n} for n in profile["decay_factors"]]
     trials = [
         Results("paper_trials").once(
             key | {"choice": choice}, partial(trial, key, choice, device), device
         )
-        for choice in SETTINGS["profiles"][key["profile"]]["grid"]
+        for choice in grid
     ]
     best = max(trials, key=lambda run: run["recall@20"])
     train, val, test = load(key["data"])

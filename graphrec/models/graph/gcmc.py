@@ -13,6 +13,9 @@ class GCMC(LayeredModel):
     """
 
     paper_layers = 1
+    pairwise_start = 2.0
+    layer_lr = 0.03
+    l2 = 0.01
 
     def conv(self, dim: int) -> GCMCConv:
         return GCMCConv(dim, dim)

@@ -43,6 +43,8 @@ class GraphModel(VectorModel):
     l2: ClassVar[float] = 0.1
     #: The layers' learning rate as a share of the table's, whose rows are updated far less often.
     layer_lr: ClassVar[float] = 0.3
+    #: The length of rows that start from singular vectors under a pairwise loss; 0 for Xavier.
+    pairwise_start: ClassVar[float] = 0.0
 
     def __init__(
         self,
@@ -121,12 +123,13 @@ class GraphModel(VectorModel):
             if reset := getattr(module, "reset_parameters", None):
                 reset()
         nn.init.xavier_uniform_(self.table)
-        if recipe is not None and not recipe.loss.pairwise:
+        length = self.pairwise_start if recipe is None or recipe.loss.pairwise else START_LENGTH
+        if length:
             # The softmax gets as far in a hundred steps from here as in several hundred from noise.
             users, values, items = singular_vectors(data, self.dim, iterations=4)
             spectrum = F.normalize(torch.cat([users, items]) * values)
-            self.table.data = 0.1 * START_LENGTH * F.normalize(self.table.data)
-            self.table.data[:, : len(values)] += START_LENGTH * spectrum
+            self.table.data = 0.1 * length * F.normalize(self.table.data)
+            self.table.data[:, : len(values)] += length * spectrum
 
     def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
         theirs = {name: x for name, x in old.named_parameters() if name != "table"}

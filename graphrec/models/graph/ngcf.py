@@ -18,6 +18,8 @@ class NGCF(LayeredModel):
     """
 
     paper_layers = 3
+    pairwise_start = 2.0
+    layer_lr = 0.03
 
     def conv(self, dim: int) -> NGCFConv:
         return NGCFConv(dim, dim)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from graphrec import checks
-from graphrec.data.feedback import Sizes
+from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.graph.layered import LayeredModel
+from graphrec.models.objective import Recipe
 from graphrec.nn import Block, Dense, PinSageConv
 from graphrec.sampling import most_visited, seeded
 
@@ -28,6 +30,9 @@ class PinSage(LayeredModel):
     """
 
     paper_layers = 2
+    pairwise_start = 2.0
+    layer_lr = 0.03
+    l2 = 0.01
 
     def __init__(
         self,
@@ -50,6 +55,14 @@ class PinSage(LayeredModel):
         super().build(sizes)
         dim = self.dim
         self.head = nn.Sequential(Dense(dim, dim), nn.ReLU(), Dense(dim, dim, bias=False))
+
+    def start(self, data: Feedback, recipe: Recipe | None) -> None:
+        super().start(data, recipe)
+        # Levels have no negative entries, so they are all alike until the head centres them.
+        first, second = self.head[::2]
+        identity = torch.eye(self.dim)
+        first.get_parameter("weight").data.copy_(2 * identity)
+        second.get_parameter("weight").data.copy_(2 * (identity - 1 / self.dim))
 
     def neighbourhoods(self, graph: Block) -> Block:
         # A fixed seed: whoever evaluates the fitted layers again must find the same neighbours.
