@@ -1,6 +1,6 @@
 """The three tables of the multi-task paper: baselines, multi-task baselines, and K = 1 to 4.
 
-Each row tries its profile's grid on validation, trains the best setting again on train plus
+Each row tries its weight decays on validation, trains the best setting again on train plus
 validation for the best number of epochs, and reads test once. Finished runs are not repeated.
 """
 
@@ -37,7 +37,10 @@ def trial(key: dict[str, Any], choice: dict[str, float], device: str) -> dict[st
 
 
 def final(key: dict[str, Any], device: str) -> dict[str, Any]:
-    profile, decay = SETTINGS["profiles"][key["profile"]], SETTINGS["rows"][key["row"]]["weight_decay"]
+    profile, decay = (
+        SETTINGS["profiles"][key["profile"]],
+        SETTINGS["rows"][key["row"]]["weight_decay"],
+    )
     grid = [{"lr": profile["lr"], "weight_decay": decay * n} for n in profile["decay_factors"]]
     trials = [
         Results("paper_trials").once(

@@ -25,7 +25,7 @@ MODELS = {
     "MF": (lambda: gr.MF(16), {"epochs": 30}),
     "MF-bpr": (lambda: gr.MF(16), {"epochs": 10, "loss": "bpr"}),
     "AttentiveGCN": (lambda: gr.AttentiveGCN(16, attention_dim=8), {"epochs": 30}),
-    "AttentiveGCN-bpr": (lambda: gr.AttentiveGCN(16, tasks=3), {"epochs": 6, "loss": "bpr"}),
+    "AttentiveGCN-bpr": (lambda: gr.AttentiveGCN(16, tasks=3), {"epochs": 15, "loss": "bpr"}),
     "AttentiveGCN-large": (lambda: gr.AttentiveGCN(16), {"epochs": 30, "large": True}),
     "HOPRec": (lambda: gr.HOPRec(16), {"epochs": 10}),
     "NGCF": (lambda: gr.NGCF(16, layers=2), {"epochs": 30}),
@@ -105,7 +105,8 @@ def test_lists_are_ranked_and_hide_train_and_validation(name, rec, planted):
 @each_model
 def test_a_user_scores_the_same_alone_and_twice(name, rec):
     everyone, alone = rec.recommend(k=5), rec.recommend([7], k=5)
-    pd.testing.assert_frame_equal(rec.recommend(k=5), everyone, check_exact=True)
+    exact = rec.model.device.type == "cpu"  # A GPU sums in no fixed order.
+    pd.testing.assert_frame_equal(rec.recommend(k=5), everyone, check_exact=exact)
     together = everyone[everyone["user"] == 7]
     np.testing.assert_allclose(alone["score"], together["score"], rtol=1e-3, atol=1e-4)
 

@@ -30,6 +30,7 @@ REASONS = {
     "to_csr": "graphrec merges repeated pairs",
     "Interactions": "graphrec sorts the IDs and checks every row",
     "fit (Popularity)": "graphrec's fit also orders and stores every user's history",
+    "fit (EASE)": "graphrec's fit also orders and stores every user's history",
     "fit, one epoch (MF)": "implicit takes lock-free SGD steps on single rows, not Adam on batches",
     "recommend, one user": "graphrec looks up the ID and the history, and builds a DataFrame",
     "similar": "graphrec looks up the ID and builds a DataFrame",

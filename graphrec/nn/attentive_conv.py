@@ -49,7 +49,7 @@ class AttentiveConv(Conv):
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
         out = F.leaky_relu_(self.transform(self.gather(x, block, self.log_counts(block))), SLOPE)
-        return out + block.at_targets(x) if self.residual else out
+        return out + _own(x, block) if self.residual else out
 
     def log_counts(self, block: Block) -> Tensor:
         """The log of how many edges each one stands for: -inf for one that is dropped."""
@@ -78,8 +78,12 @@ class AttentiveConv(Conv):
     def attention(self, x: Tensor, block: Block, log_counts: Tensor) -> Tensor:
         """:math:`a_{ij}` for each edge of ``block``, which has its self-loops."""
         of_target, of_source = (half.contiguous() for half in self.hidden.weight.chunk(2, dim=1))
-        p = ops.linear(block.at_targets(x), of_target, self.hidden.bias)
+        p = ops.linear(_own(x, block), of_target, self.hidden.bias)
         q = ops.linear(x, of_source)
         scores = ops.edge_score(block.adjacency, p, q, self.logit.weight[0], SLOPE)
         logits = F.leaky_relu(scores + self.logit.bias, SLOPE)
         return ops.row_softmax(block.adjacency, logits + log_counts)
+
+
+def _own(x: Tensor, block: Block) -> Tensor:
+    return x if block.targets is None else ops.some_rows(x, block.targets)

@@ -6,7 +6,7 @@ Kernels serve ``float32`` tensors. Other types and devices get the same results 
 from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.backends import is_fused, plain
 from graphrec.ops.catalogue import catalogue_logsumexp, has_bfloat16
-from graphrec.ops.dense import dropout, linear, unit
+from graphrec.ops.dense import dropout, linear, some_rows, unit
 from graphrec.ops.sparse import edge_score, row_softmax, weighted_sum
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "linear",
     "plain",
     "row_softmax",
+    "some_rows",
     "unit",
     "weighted_sum",
 ]

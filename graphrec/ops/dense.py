@@ -32,6 +32,16 @@ def dropout(x: Tensor, p: float, training: bool = True) -> Tensor:
     return F.dropout(x, p, training)
 
 
+def some_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """``x[rows]``, for an ``x`` whose other uses give it a dense gradient.
+
+    Adding a few rows to that gradient spares a CPU a second array as large as ``x``.
+    """
+    if x.is_cpu and is_fused(x) and 2 * len(rows) < len(x):
+        return F.embedding(rows, x, sparse=True)
+    return x.index_select(0, rows)
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``x @ weight.T + bias``, by the library that is fastest on this processor."""
     large = x.numel() * len(weight) >= MIN_ONEDNN

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+#: A CPU updates rows in pieces of this many numbers, which stay in its cache.
+NUMBERS_AT_ONCE = 2**18
+
 
 class Adam:
     """Torch's fused Adam. Given a sparse gradient, it reads and writes those rows alone.
@@ -34,12 +37,14 @@ class Adam:
             if not gradient.is_sparse:
                 by_rate.setdefault(rate, []).append((*wholes, gradient.contiguous(), steps))
                 continue
-            gradient = gradient.coalesce()
-            rows = gradient.indices()[0]
-            parts = [whole.index_select(0, rows) for whole in wholes]
-            self._update([(*parts, gradient.values().contiguous(), steps)], rate * factor)
-            for whole, part in zip(wholes, parts, strict=True):
-                whole.index_copy_(0, rows, part)
+            rows, values = _distinct_rows(gradient)
+            size = max(NUMBERS_AT_ONCE // values.shape[1] if rows.is_cpu else len(rows), 1)
+            for some, slopes in zip(rows.split(size), values.split(size), strict=True):
+                parts = [whole.index_select(0, some) for whole in wholes]
+                self._update([(*parts, slopes.contiguous(), steps.clone())], rate * factor)
+                for whole, part in zip(wholes, parts, strict=True):
+                    whole.index_copy_(0, some, part)
+            steps += 1
         for rate, members in by_rate.items():
             self._update(members, rate * factor)
 
@@ -61,3 +66,10 @@ class Adam:
             eps=1e-8,
             maximize=False,
         )
+
+
+def _distinct_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of a sparse gradient and their values, without a copy if none repeats."""
+    if not (gradient._indices()[0].diff() > 0).all():
+        gradient = gradient.coalesce()
+    return gradient._indices()[0], gradient._values()

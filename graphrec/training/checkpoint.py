@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,8 @@ FORMAT = 1
 _FILE = "checkpoint.safetensors"
 #: An epoch is skipped while writing would take more than this share of the time.
 MAX_SHARE = 0.1
-_LONGER = (
-    ". The learning rate falls over the planned epochs, so their number cannot change: "
-    "to train on from a finished run, pass its recommender as warm_start"
-)
+#: The parts of an identity that can change with the number of epochs.
+_BY_LENGTH = {"epochs", "check_every", "earlier stages", "chosen length"}
 
 
 def fingerprint(tensors: Iterable[Tensor]) -> str:
@@ -38,11 +37,12 @@ class Checkpoint:
 
     Args:
         identity: What the run depends on, by name. A file with another identity is refused.
+        epochs: The planned length. A shorter run that this one cannot continue is replaced.
     """
 
-    def __init__(self, folder: Path, identity: dict[str, str]) -> None:
+    def __init__(self, folder: Path, identity: dict[str, str], epochs: int) -> None:
         self.folder, self.identity = folder, {"format": str(FORMAT)} | identity
-        self.next_write = 0.0
+        self.epochs, self.next_write = epochs, 0.0
 
     def read(self) -> tuple[list[Tensor], dict[str, Any]] | None:
         """The stored tensors and progress; ``None`` if there are none yet."""
@@ -62,7 +62,8 @@ class Checkpoint:
         start = time.monotonic()
         if distributed.rank() > 0 or not (force or start >= self.next_write):
             return
-        notes = {"identity": json.dumps(self.identity), "progress": json.dumps(progress)}
+        facts = {"identity": self.identity, "epochs": self.epochs, "progress": progress}
+        notes = {name: json.dumps(fact) for name, fact in facts.items()}
         named = {str(n): tensor.detach().cpu().contiguous() for n, tensor in enumerate(tensors)}
         with folders.replacing(self.folder, _FILE) as draft:
             try:
@@ -78,20 +79,28 @@ class Checkpoint:
             return None
         try:
             with safe_open(path, "pt") as file:
-                notes = {
-                    name: json.loads(file.metadata()[name]) for name in ("identity", "progress")
-                }
+                notes = file.metadata()
+                identity, epochs, progress = (
+                    json.loads(notes[name]) for name in ("identity", "epochs", "progress")
+                )
                 count = len(file.keys())
                 tensors = [torch.clone(file.get_tensor(str(n))) for n in range(count)]
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"the checkpoint {path} is damaged: delete it to start over"
             ) from error
-        names = self.identity.keys() | notes["identity"].keys()
-        if other := sorted(n for n in names if notes["identity"].get(n) != self.identity.get(n)):
-            raise ValueError(
-                f"the checkpoint in {self.folder} is from a run with other {', '.join(other)}: "
-                "repeat that run's call, or name another folder"
-                + (_LONGER if "epochs" in other else "")
+        names = self.identity.keys() | identity.keys()
+        other = {name for name in names if identity.get(name) != self.identity.get(name)}
+        if not other:
+            return tensors, progress
+        if other <= _BY_LENGTH and self.epochs > epochs:
+            warnings.warn(
+                f"the run in {self.folder} followed a schedule of {epochs} epochs, so one of "
+                f"{self.epochs} starts over; warm_start would go on from its weights instead",
+                stacklevel=7,
             )
-        return tensors, notes["progress"]
+            return None
+        raise ValueError(
+            f"the checkpoint in {self.folder} is from a run with other {', '.join(sorted(other))}: "
+            "repeat that run's call, or name another folder"
+        )

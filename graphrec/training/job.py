@@ -143,4 +143,4 @@ class Job:
         }
         if not recipe.falling:  # At a constant rate, a longer run begins as the shorter one did.
             del identity["epochs"]
-        return Checkpoint(self.checkpoint / name, identity)
+        return Checkpoint(self.checkpoint / name, identity, recipe.epochs)

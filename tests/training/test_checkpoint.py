@@ -110,13 +110,14 @@ def test_a_run_at_a_constant_rate_can_be_extended(tiny, tmp_path):
     torch.testing.assert_close(extended.state_dict(), whole.state_dict(), rtol=0, atol=0)
 
 
-def test_a_run_whose_first_stage_would_change_is_not_extended(tiny, tmp_path):
-    gr.fit(gr.S3Rec(dim=8), tiny[0], epochs=1, checkpoint=tmp_path)
-    with pytest.raises(ValueError, match="earlier stages"):
-        gr.fit(gr.S3Rec(dim=8), tiny[0], epochs=2, checkpoint=tmp_path)
+@pytest.mark.parametrize("model", [gr.MF(8), gr.S3Rec(dim=8)], ids=["falling rate", "two stages"])
+def test_a_longer_run_that_cannot_continue_starts_over(model, tiny, tmp_path):
+    def fit(epochs, **more):
+        return gr.fit(model, *tiny[:2], epochs=epochs, refit=True, device="cpu", **more).model
 
-
-def test_a_run_at_a_falling_rate_points_to_warm_start_instead(tiny, tmp_path):
-    gr.fit(gr.MF(8), tiny[0], epochs=1, checkpoint=tmp_path)
-    with pytest.raises(ValueError, match=r"rate falls.*warm_start"):
-        gr.fit(gr.MF(8), tiny[0], epochs=2, checkpoint=tmp_path)
+    fit(2, checkpoint=tmp_path)
+    with pytest.warns(UserWarning, match="schedule of 2 epochs, so one of 4 starts over"):
+        longer = fit(4, checkpoint=tmp_path)
+    torch.testing.assert_close(longer.state_dict(), fit(4).state_dict(), rtol=0, atol=0)
+    with pytest.raises(ValueError, match="epoch"):
+        fit(3, checkpoint=tmp_path)

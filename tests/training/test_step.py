@@ -45,7 +45,8 @@ def test_without_sam_a_step_is_torchs_adam():
     torch.testing.assert_close(ours.w, theirs.w)
 
 
-def test_sparse_gradients_follow_torchs_sparse_adam():
+def test_sparse_gradients_follow_torchs_sparse_adam(monkeypatch):
+    monkeypatch.setattr("graphrec.training.adam.NUMBERS_AT_ONCE", 3)
     start = torch.randn(6, 3, generator=torch.Generator().manual_seed(0))
     ours, theirs = start.clone().requires_grad_(), start.clone().requires_grad_()
     adam, optimiser = (

@@ -10,6 +10,7 @@ class GCMC(LayeredModel):
     """`GC-MC <https://arxiv.org/abs/1706.02263>`__ as in NGCF's code, by default with 1 layer.
 
     The last level alone is scored, by a dot product in place of the original's rating decoder.
+    NGCF's paper starts it from trained factors; here the start is the singular vectors of the log.
     """
 
     paper_layers = 1

@@ -78,11 +78,9 @@ class GraphModel(VectorModel):
 
     def forward(self, view: View, sparse: bool = False) -> list[Tensor]:
         """Every level of the nodes that ``view`` leads to; ``sparse`` is the table's gradient."""
-        x = (
-            self.table
-            if view.inputs is None
-            else F.embedding(view.inputs, self.table, sparse=sparse)
-        )
+        x: Tensor = self.table
+        if view.inputs is not None:
+            x = F.embedding(view.inputs, x, sparse=sparse)
         levels = [ops.dropout(x, self.dropout, self.training)]
         for conv, block in zip(self.convs, view.blocks, strict=True):
             if isinstance(conv, Conv):
@@ -94,7 +92,9 @@ class GraphModel(VectorModel):
         places = [view.outputs]
         for block in reversed(view.blocks):
             places.insert(0, places[0] if block.targets is None else block.targets[places[0]])
-        return [x.index_select(0, rows) for x, rows in zip(levels, places, strict=True)]
+        *lower, (top, rows) = zip(levels, places, strict=True)
+        pick = ops.some_rows if self.fused else lambda x, rows: x.index_select(0, rows)
+        return [*(pick(*pair) for pair in lower), top.index_select(0, rows)]
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         """The one vector a node that a single-task model scores with."""
@@ -125,7 +125,7 @@ class GraphModel(VectorModel):
         nn.init.xavier_uniform_(self.table)
         length = self.pairwise_start if recipe is None or recipe.loss.pairwise else START_LENGTH
         if length:
-            # The softmax gets as far in a hundred steps from here as in several hundred from noise.
+            # Training gets as far in a hundred steps from here as in several hundred from noise.
             users, values, items = singular_vectors(data, self.dim, iterations=4)
             spectrum = F.normalize(torch.cat([users, items]) * values)
             self.table.data = 0.1 * length * F.normalize(self.table.data)

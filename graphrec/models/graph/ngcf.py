@@ -14,7 +14,8 @@ class NGCF(LayeredModel):
     .. math:: z = x^0 \Vert \operatorname{unit}(x^1) \Vert \dots \Vert \operatorname{unit}(x^L)
 
     The vectors that feed the next layer are not normalised. L2 is on all parameters, as in the
-    paper; the code penalises a batch's outputs. Training starts from scratch, as in the code.
+    paper; the code penalises a batch's outputs. The paper starts from trained factors and the code
+    from noise; here the start is the singular vectors of the log.
     """
 
     paper_layers = 3

@@ -23,6 +23,7 @@ class PinSage(LayeredModel):
     The layers, the head and the random-walk neighbourhoods with importance pooling are the paper's.
     The user–item graph, the table and the loss are those of NGCF's comparison. The head matters:
     without it scores would lie in [0, 1], so with ``multi_task`` it serves every level above 0.
+    NGCF's paper starts it from trained factors; here the start is the singular vectors of the log.
 
     Args:
         neighbours: How many of the most visited nodes make a neighbourhood.

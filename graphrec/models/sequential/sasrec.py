@@ -20,7 +20,7 @@ class SASRec(TransformerModel):
     averaged. The published model is ``fit(SASRec(dim=64), train, val, loss="bce")``.
 
     **SAMRec** (`Lai et al. <https://arxiv.org/abs/2308.10347>`__) is this model trained with
-    sharpness-aware minimisation: ``fit(SASRec(dim=64), train, val, loss="bce", sam=0.5)``.
+    sharpness-aware minimisation: ``fit(SASRec(dim=64), train, val, loss="bce", sam=0.2)``.
 
     Args:
         dim: The width of item vectors and states.

@@ -73,8 +73,9 @@ def test_multi_task_bpr_is_the_mean_over_the_levels(data):
     ],
     ids=["NGCF", "LightGCN", "GCMC", "stock"],
 )
-def test_single_task_models_train_and_score_with_their_papers_readout(model, readout, data):
-    objective = objective_of(model, data, "bpr")
+@pytest.mark.parametrize("batch_size", [3, 16])
+def test_single_task_models_use_their_papers_readout(model, readout, batch_size, data):
+    objective = objective_of(model, data, "bpr", batch_size=batch_size)
     batch, vectors = next(objective.batches(0)), readout(levels_of(model, data))
     assert_same_loss(objective.loss(batch), bpr(vectors, batch.nodes), model)
     objective.publish()
