@@ -17,15 +17,23 @@ class GCMCConv(Conv):
 
     :math:`\phi` is LeakyReLU with slope 0.2. The original has a weight matrix for each rating
     level, which one-class data lacks.
+
+    Args:
+        symmetric: Whether to weigh by :math:`1 / \sqrt{d_i d_j}` in place of the mean, which is the
+            original's other form. It keeps an item's popularity, and ranks far better under BPR.
     """
 
-    def __init__(self, in_channels: int, out_channels: int, dropout: float = 0.1) -> None:
+    def __init__(
+        self, in_channels: int, out_channels: int, dropout: float = 0.1, symmetric: bool = False
+    ) -> None:
         super().__init__()
         self.in_channels, self.out_channels = in_channels, out_channels
         self.dropout = checks.within("dropout", dropout, 0, 1)
+        self.symmetric = symmetric
         self.transform = Dense(in_channels, out_channels)
         self.output = Dense(out_channels, out_channels)
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
-        hidden = F.leaky_relu_(self.transform(self.gather(x, block, block.mean_weights)), SLOPE)
+        weights = block.symmetric_weights if self.symmetric else block.mean_weights
+        hidden = F.leaky_relu_(self.transform(self.gather(x, block, weights)), SLOPE)
         return ops.dropout(self.output(hidden), self.dropout, self.training)

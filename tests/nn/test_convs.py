@@ -46,6 +46,10 @@ def gcmc(conv, x, a):
     return affine(conv.output, leaky(affine(conv.transform, row_mean(a) @ x)))
 
 
+def gcmc_symmetric(conv, x, a):
+    return affine(conv.output, leaky(affine(conv.transform, light(conv, x, a))))
+
+
 def pinsage(conv, x, a):
     pooled = row_mean(a) @ affine(conv.neighbour, x).relu()
     return F.normalize(affine(conv.combine, torch.cat([x, pooled], dim=1)).relu())
@@ -56,6 +60,7 @@ LAYERS = {
     light: lambda: nn.LightConv(noise=0.1),
     ngcf: lambda: nn.NGCFConv(DIM, 5),
     gcmc: lambda: nn.GCMCConv(DIM, 5),
+    gcmc_symmetric: lambda: nn.GCMCConv(DIM, 5, symmetric=True),
     pinsage: lambda: nn.PinSageConv(DIM, 15),
 }
 FORMS = {

@@ -1,5 +1,7 @@
 """Graph convolutional matrix completion."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from graphrec.models.graph.layered import LayeredModel
@@ -11,6 +13,9 @@ class GCMC(LayeredModel):
 
     The last level alone is scored, by a dot product in place of the original's rating decoder.
     NGCF's paper starts it from trained factors; here the start is the singular vectors of the log.
+
+    Args:
+        symmetric: As in :class:`~graphrec.nn.GCMCConv`.
     """
 
     paper_layers = 1
@@ -18,8 +23,20 @@ class GCMC(LayeredModel):
     layer_lr = 0.03
     l2 = 0.01
 
+    def __init__(
+        self,
+        dim: int = 64,
+        layers: int | None = None,
+        multi_task: bool = False,
+        task_weights: str | Sequence[float] = "equal",
+        dropout: float = 0.0,
+        symmetric: bool = False,
+    ) -> None:
+        self.symmetric = symmetric
+        super().__init__(dim, layers, multi_task, task_weights, dropout)
+
     def conv(self, dim: int) -> GCMCConv:
-        return GCMCConv(dim, dim)
+        return GCMCConv(dim, dim, symmetric=self.symmetric)
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         return levels[-1]
