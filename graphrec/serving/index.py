@@ -35,7 +35,10 @@ class Index:
     def build(cls, items: Tensor, breadth: int) -> "Index":
         """Index ``items``, ``float32 [items, dim]``."""
         usearch = extras.require("usearch.index", "index")
-        graph = usearch.Index(ndim=items.shape[1], metric="ip", dtype="i8")
+        # With usearch's 16 links a node, a wider search soon stops finding more.
+        graph = usearch.Index(
+            ndim=items.shape[1], metric="ip", dtype="i8", connectivity=32, expansion_add=200
+        )
         vectors = items.cpu().numpy()
         # One scale for all, but a few outliers are shrunk so that the rest keep their digits.
         limit = float(np.quantile(_largest(vectors), 0.999))

@@ -215,7 +215,7 @@ class Recommender:
             pd.DataFrame(items.cpu().numpy(), self.items.ids.rename("item"), copy=True),
         )
 
-    def with_index(self, breadth: int = 350) -> "Recommender":
+    def with_index(self, breadth: int = 250) -> "Recommender":
         """A recommender that finds its lists approximately, in a graph of nearest neighbours.
 
         It needs the extra ``graphrec[index]`` and a model that scores by dot product.
