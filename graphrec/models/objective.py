@@ -22,7 +22,7 @@ class Recipe:
         sam: The radius ρ of sharpness-aware minimisation; 0 for none.
         check_every: Epochs between validations. The last epoch is always validated.
         patience: Epochs without a better validation score after which training stops.
-        large: Whether to sample, so that a step costs the same however large the log is.
+        large: Whether to sample, so that a step's cost has a bound however large the log is.
     """
 
     loss: Loss
