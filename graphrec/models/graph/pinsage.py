@@ -60,10 +60,9 @@ class PinSage(LayeredModel):
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
         super().start(data, recipe)
         # Levels have no negative entries, so they are all alike until the head centres them.
-        first, second = self.head[::2]
         identity = torch.eye(self.dim)
-        first.get_parameter("weight").data.copy_(2 * identity)
-        second.get_parameter("weight").data.copy_(2 * (identity - 1 / self.dim))
+        self.head.get_parameter("0.weight").data.copy_(2 * identity)
+        self.head.get_parameter("2.weight").data.copy_(2 * (identity - 1 / self.dim))
 
     def neighbourhoods(self, graph: Block) -> Block:
         # A fixed seed: whoever evaluates the fitted layers again must find the same neighbours.
