@@ -1,4 +1,4 @@
-"""Batches, negatives, neighbours and walks, drawn on the device of the data."""
+"""Negatives, neighbours and walks, drawn on the device of the data."""
 
 import torch
 from torch import Generator, Tensor
@@ -13,11 +13,6 @@ _VISITS_AT_ONCE = 2**22
 def seeded(seed: int, device: torch.device | str = "cpu") -> Generator:
     """A random generator of its own."""
     return Generator(device).manual_seed(seed)
-
-
-def shuffled(count: int, batch_size: int, generator: Generator) -> tuple[Tensor, ...]:
-    """The numbers below ``count`` in random order, cut into batches."""
-    return torch.randperm(count, generator=generator, device=generator.device).split(batch_size)
 
 
 def below(limits: Tensor, generator: Generator) -> Tensor:
@@ -113,8 +108,8 @@ def most_visited(
         pairs, visits = (starts * size + visited)[visited != starts].unique(return_counts=True)
         # Random tie-breaks: most nodes are visited once, and low numbers must not win.
         priority = visits * 256 + below(torch.full_like(visits, 256), generator)
-        order = (pairs // size * 256 * (walks * steps + 1) - priority).argsort(stable=True)
         row = pairs // size
+        order = (row * 256 * (walks * steps + 1) - priority).argsort(stable=True)
         kept = order[
             torch.arange(len(row), device=row.device) - torch.searchsorted(row, row) < count
         ]

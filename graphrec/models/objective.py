@@ -54,7 +54,7 @@ class Objective(ABC):
 
     @abstractmethod
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """Adam's groups: ``params``, ``lr``, and ``sparse=True`` where gradients are sparse."""
+        """Adam's groups: ``params`` and their ``lr``."""
 
     @abstractmethod
     def batches(self, seed: int, shard: slice = slice(None)) -> Iterator[Any]:

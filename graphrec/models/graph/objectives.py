@@ -39,7 +39,7 @@ class GraphObjective(Objective):
         table, lr = self.model.table, self.recipe.lr
         layers = [parameter for parameter in self.model.parameters() if parameter is not table]
         return [
-            {"params": [table], "lr": lr, "sparse": self.recipe.large},
+            {"params": [table], "lr": lr},
             {"params": layers, "lr": lr * self.model.layer_lr},
         ]
 

@@ -61,12 +61,7 @@ class SequenceObjective(Objective):
         return list(self.model.parameters())
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        sparse = [table.weight for table in self.model.item_tables().values() if table.sparse]
-        dense = [p for p in self.parameters() if not any(p is table for table in sparse)]
-        groups: list[dict[str, Any]] = [{"params": dense, "lr": self.recipe.lr}]
-        if sparse:
-            groups.append({"params": sparse, "lr": self.recipe.lr, "sparse": True})
-        return groups
+        return [{"params": self.parameters(), "lr": self.recipe.lr}]
 
     def batches(self, seed: int, shard: slice = slice(None)) -> Iterator[Batch]:
         device, count = self.data.device, len(self.windows.users)
