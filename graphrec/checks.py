@@ -4,6 +4,20 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+#: Whether the caller is the ``graphrec`` command, whose users know options and no arguments.
+on_command_line = False
+
+
+def option(name: str, value: Any = ...) -> str:
+    """An argument as the caller would write it: ``time=False``, or ``--no-time`` for the command.
+
+    Without a ``value``, that is ``time=`` or ``--time``.
+    """
+    if not on_command_line:
+        return f"{name}=" if value is ... else f"{name}={value!r}"
+    flag = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+    return flag if value is ... or isinstance(value, bool) else f"{flag} {value}"
+
 
 def whole(name: str, value: Any, minimum: int = 1) -> int:
     """``value`` as an ``int``, if it is a whole number of at least ``minimum``."""

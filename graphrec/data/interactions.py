@@ -4,6 +4,7 @@ import copy
 import uuid
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,6 +77,27 @@ class Interactions:
             times = None if times is None else times[complete]
         self._times = None if times is None else Times.of(times)
         self._become_whole()
+
+    @classmethod
+    def _numbered(
+        cls,
+        users: tuple[Vocabulary, np.ndarray],
+        items: tuple[Vocabulary, np.ndarray],
+        times: Times | None,
+    ) -> "Interactions":
+        """The log of rows that are numbered already, each column in a vocabulary."""
+        log = cls.__new__(cls)
+        log.users, log.items, log._times = users[0], items[0], times
+        log.attributes, log.dropped = None, {}
+        log._keep_ids(users[1].copy(), items[1].copy())
+        log._become_whole()
+        return log
+
+    def _with_times(self, times: Times | None) -> "Interactions":
+        log = copy.copy(self)
+        log._times = times
+        log._become_whole()
+        return log
 
     def _keep_ids(self, users: np.ndarray, items: np.ndarray) -> None:
         self.users, self.user_numbers = self.users.restrict(users)
@@ -159,7 +181,7 @@ class Interactions:
         """This log with other ``rows``, given as :meth:`_columns`."""
         part = copy.copy(self)
         part._keep_ids(*rows[:2])
-        part._times = None if self._times is None else Times(rows[2], self._times.zone)
+        part._times = None if self._times is None else replace(self._times, values=rows[2])
         part.dropped = {}
         return part
 

@@ -1,6 +1,7 @@
 """Exact times: numbers as they are, and dates in one format for a whole column."""
 
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
@@ -13,10 +14,21 @@ from graphrec.data.arrays import interleave
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """``int64``, ``float64`` or ``datetime64`` values. Dates with a ``zone`` are held in UTC."""
+    """``int64``, ``float64`` or ``datetime64`` values. Dates with a ``zone`` are held in UTC.
+
+    Attributes:
+        counted_in: If the values are positions, a mark of the source in which they count. They
+            say nothing about the order of two sources.
+    """
 
     values: np.ndarray
     zone: tzinfo | None = None
+    counted_in: uuid.UUID | None = None
+
+    @classmethod
+    def positions(cls, values: np.ndarray) -> "Times":
+        """Times that are places in a file or in a history."""
+        return cls(values, None, uuid.uuid4())
 
     @classmethod
     def of(cls, column: pd.Series) -> "Times":
@@ -43,21 +55,27 @@ class Times:
 
     def take(self, rows: np.ndarray | slice) -> "Times":
         """The times of ``rows``."""
-        return Times(self.values[rows], self.zone)
+        return replace(self, values=self.values[rows])
 
     def __add__(self, other: "Times") -> "Times":
         return self.merge(other, np.repeat([True, False], [len(self.values), len(other.values)]))
 
     def merge(self, other: "Times", from_us: np.ndarray) -> "Times":
-        """These times where the mask ``from_us`` is set, and those of ``other`` elsewhere."""
+        """These times where the mask ``from_us`` is set, and those of ``other`` elsewhere.
+
+        Positions from another source count on from the last of these times.
+        """
         if self.kind != other.kind:
             raise ValueError(
                 f"one log's times are {self.kind} and the other's are {other.kind}: "
                 "convert one with pandas.to_datetime"
             )
+        if self.counted_in != other.counted_in:
+            later = other.values + max(self.values.max() + 1 - other.values.min(), 0)
+            return Times.positions(interleave(from_us, self.values, later))
         if self.kind == "numbers":
             dates.require_one_unit(self.values.max(), other.values.max())
-        return Times(interleave(from_us, self.values, other.values), self.zone)
+        return replace(self, values=interleave(from_us, self.values, other.values))
 
     def to_series(self) -> pd.Series:
         """The times as the caller gave them."""
