@@ -45,12 +45,15 @@ class Objective(ABC):
         name: Labels the stage in ``Recommender.history``.
         replayable: Whether :meth:`loss` can be recorded as a CUDA graph: it never waits for the
             device, and its batches are tuples of device tensors that come in few shapes.
+        published: The model's buffers that :meth:`publish` fills. All others count as weights:
+            they are checkpointed, and those of the best epoch are kept.
     """
 
     recipe: Recipe
     steps_per_epoch: int
     name: str = "train"
     replayable: bool = False
+    published: tuple[str, ...] = ()
 
     @abstractmethod
     def parameter_groups(self) -> list[dict[str, Any]]:

@@ -13,6 +13,9 @@ from graphrec.losses import Loss, Softmax
 from graphrec.models.base import Model
 from graphrec.models.fold_in import fold_in
 
+#: The buffers that :meth:`VectorModel.store` fills.
+STORED = "users", "items", "trained_as", "widths", "lengths", "sharpness", "kappa"
+
 
 class VectorModel(Model):
     """Scores by the dot product of stored vectors, which are one or more tasks side by side.
@@ -40,7 +43,7 @@ class VectorModel(Model):
         return model.eval()
 
     def build(self, sizes: Sizes) -> None:
-        for name in ("users", "items", "trained_as", "widths", "lengths", "sharpness", "kappa"):
+        for name in STORED:
             self.register_buffer(name, torch.empty(0))
 
     def store(self, users: list[Tensor], items: list[Tensor], loss: Loss | None = None) -> None:

@@ -110,7 +110,7 @@ def fit(
     data = Feedback.from_log(train).to(device)
     recipe = _recipe(model, data, arguments)
     folder = None if checkpoint is None else Path(checkpoint).expanduser()
-    job = Job(model, recipe, seed, device, metric, warm_start, folder, progress, on_epoch)
+    job = Job(model, recipe, seed, device, metric, warm_start, folder, progress, on_epoch, limit)
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
         deadline = None if limit is None else started + limit / (2 if refit and val else 1)
         fitted, history, length = job.run(train, data, val, deadline)
@@ -180,8 +180,9 @@ def _recipe(model: Model, data: Feedback, arguments: dict[str, Any]) -> Recipe |
     if recipe is None:
         return None
     if "epochs" in chosen:
-        # A falling rate is validated as many times as planned, whatever the length.
+        # A falling rate is validated as many times as planned, whatever the length. A constant one
+        # keeps its interval, so that a longer run begins as a shorter one did.
         scaled = round(recipe.check_every * chosen["epochs"] / recipe.epochs)
-        every = scaled if recipe.falling else min(scaled, recipe.check_every)
+        every = scaled if recipe.falling else recipe.check_every
         chosen = {"patience": None, "check_every": max(every, 1)} | chosen
     return replace(recipe, **chosen)

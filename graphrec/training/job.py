@@ -5,7 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from graphrec.models import Model
 from graphrec.models.objective import Objective, Recipe
 from graphrec.randomness import derived, seeding
 from graphrec.serving import Recommender
-from graphrec.training.checkpoint import Checkpoint, fingerprint
+from graphrec.training.checkpoint import Checkpoint
 from graphrec.training.loop import Loop
 from graphrec.training.validation import Validation
 
@@ -44,6 +44,7 @@ class Job:
     checkpoint: Path | None
     progress: bool | None
     on_epoch: Callable[[dict[str, Any]], None] | None
+    time_limit: float | None
 
     def run(
         self,
@@ -66,6 +67,8 @@ class Job:
             row |= {validation.name: validation(model)} if validation else {}
             return Outcome(model, [row], 1)
 
+        if length is not None:
+            stages[-1].recipe = replace(stages[-1].recipe, epochs=math.ceil(length))
         history, steps = [], [stage.recipe.epochs * stage.steps_per_epoch for stage in stages]
         for number, stage in enumerate(stages):
             is_last, name = stage is stages[-1], stage.name
@@ -76,7 +79,6 @@ class Job:
                 stage,
                 name,
                 derived(self.seed, number),
-                stop=length if is_last and length is not None else stage.recipe.epochs,
                 validation=validation if is_last else None,
                 checkpoint=self._checkpoint(name, stages[: number + 1], data, validation, length),
                 seconds=None if deadline is None else share * (deadline - time.monotonic()),
@@ -125,22 +127,6 @@ class Job:
     ) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
-        *earlier, stage = stages
-        recipe, groups = stage.recipe, stage.parameter_groups()
-        rows = [data.histories, *([data.attributes] if data.attributes else [])]
-        truth = [validation.query.users, validation.truth.values] if validation else []
-        old = self.warm_start.model.parameters() if self.warm_start else []
-        identity = {name: repr(getattr(recipe, name)) for name in asdict(recipe)} | {
-            "model settings": repr(self.model),
-            "weight shapes": repr([tuple(p.shape) for group in groups for p in group["params"]]),
-            "training data": fingerprint(t for row in rows for t in (row.ptr, row.values)),
-            "validation data": fingerprint(truth),
-            "earlier stages": repr([done.recipe.epochs for done in earlier]),
-            "warm_start": fingerprint(old),
-            "metric": self.metric,
-            "seed": str(self.seed),
-            "chosen length": str(length),
-        }
-        if not recipe.falling:  # At a constant rate, a longer run begins as the shorter one did.
-            del identity["epochs"]
-        return Checkpoint(self.checkpoint / name, identity, recipe.epochs)
+        folder, old = self.checkpoint / name, self.warm_start.model if self.warm_start else None
+        run = folder, self.model, stages, data, validation, old, self.seed, {"metric": self.metric}
+        return Checkpoint.of(*run, time_limit=self.time_limit, follows=length is not None)

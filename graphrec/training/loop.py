@@ -21,10 +21,15 @@ from graphrec.training.validation import Validation
 
 @dataclass
 class Progress:
-    """How far a stage has come. Positions are in planned epochs, which a time limit shortens."""
+    """How far a stage has come. Positions are in planned epochs, which a time limit shortens.
+
+    Attributes:
+        hurried: Whether a time limit has moved the position ahead of the steps that were taken.
+    """
 
     position: float = 0.0
     steps: int = 0
+    hurried: bool = False
     best_score: float = -math.inf
     best_position: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -38,7 +43,6 @@ class Loop:
     checkpoint needs no random state.
 
     Attributes:
-        stop: The position at which to end, on the schedule of the whole recipe.
         seconds: A time within which the schedule must be run through.
     """
 
@@ -46,7 +50,6 @@ class Loop:
     objective: Objective
     name: str
     seed: int
-    stop: float
     validation: Validation | None = None
     checkpoint: Checkpoint | None = None
     seconds: float | None = None
@@ -56,16 +59,16 @@ class Loop:
     def run(self) -> Progress:
         """Train from the checkpoint, or from the start."""
         self.recipe, self.stepper = self.objective.recipe, Stepper(self.objective)
-        self.weights = _weights(self.model)
         self.best = [x.detach().clone() for x in self.weights] if self.validation else []
         self.progress, self.published = self._resumed(), False
+        self._validate_last()
         self.origin = time.monotonic(), self.progress.position
         steps = self.objective.steps_per_epoch
         hidden = None if self.show_progress is None else not self.show_progress
         with tqdm(
             desc=f"{type(self.model).__name__} ({self.name})",
             initial=self.progress.steps,
-            total=math.ceil(self.stop * steps),
+            total=self.recipe.epochs * steps,
             disable=True if distributed.rank() else hidden,
             unit="step",
         ) as bar:
@@ -73,6 +76,7 @@ class Loop:
                 row = self._epoch(bar)
                 if self.checkpoint:
                     self.checkpoint.write(self._state(), vars(self.progress), self._finished())
+                self._validate_last()
                 if self.on_epoch:
                     self.on_epoch(dict(row))
         if not self.published:
@@ -83,13 +87,20 @@ class Loop:
         self.model.eval()
         return self.progress
 
+    @property
+    def weights(self) -> list[Tensor]:
+        """All that training changes in the model. A layer may replace a buffer in any step."""
+        published = self.objective.published
+        buffers = [x for name, x in self.model.named_buffers() if name not in published]
+        return [*self.model.parameters(), *buffers]
+
     def _finished(self) -> bool:
         progress, patience = self.progress, self.recipe.patience
         if patience is not None and self.validation and progress.best_score > -math.inf:
             checked = not math.isnan(progress.history[-1][self.validation.name])
             if checked and progress.position - progress.best_position >= patience:
                 return True
-        return progress.position >= self.stop
+        return progress.position >= self.recipe.epochs
 
     def _epoch(self, bar: tqdm) -> dict[str, Any]:
         progress, every = self.progress, self.recipe.check_every
@@ -104,7 +115,7 @@ class Loop:
             )
         self.published = False
         if self.validation:
-            due = progress.position // every > before // every or progress.position >= self.stop
+            due = progress.position // every > before // every
             row[self.validation.name] = self._validate(self.validation) if due else math.nan
         best = {self.validation.name: progress.best_score} if self.validation else {}
         bar.set_postfix({"loss": loss} | {k: v for k, v in best.items() if v >= 0}, refresh=False)
@@ -121,9 +132,10 @@ class Loop:
                 progress.steps += 1
                 done = min(len(losses) / self.objective.steps_per_epoch, 1.0)
                 clock = self._clock()
+                progress.hurried |= clock > epoch - 1 + done
                 progress.position = max(epoch - 1 + done, clock)
                 bar.update()
-                if clock >= self.stop:
+                if clock >= recipe.epochs:
                     break
         progress.position = max(progress.position, epoch)
         # The only wait for the device in an epoch.
@@ -135,7 +147,15 @@ class Loop:
             return 0.0
         start, position = self.origin
         used = (time.monotonic() - start) / max(self.seconds, 1e-9)
-        return distributed.from_leader(min(position + used * (self.stop - position), self.stop))
+        end = self.recipe.epochs
+        return distributed.from_leader(min(position + used * (end - position), end))
+
+    def _validate_last(self) -> None:
+        """Score the last epoch. A longer run may not, so the checkpoint is written before this."""
+        if self.validation and self.progress.position >= self.recipe.epochs:
+            row = self.progress.history[-1]
+            if math.isnan(row[self.validation.name]):
+                row[self.validation.name] = self._validate(self.validation)
 
     def _validate(self, validation: Validation) -> float:
         with self.stepper.averaged():
@@ -164,23 +184,15 @@ class Loop:
             distributed.copy_from_leader(self.weights)
             return Progress()
         progress = Progress(**stored[1])
-        if progress.position > self.stop:
-            raise ValueError(
-                f"the checkpoint is already past epoch {self.stop:g}: ask for at least "
-                f"{math.ceil(progress.position)} epochs, or name another folder"
-            )
         _copy(self._state(), stored[0])
         self.stepper.count = progress.steps
         return progress
 
 
-def _weights(model: Model) -> list[Tensor]:
-    """Parameters and the layers' running statistics. The model's own buffers follow from these."""
-    statistics = [buffer for name, buffer in model.named_buffers() if "." in name]
-    return [*model.parameters(), *statistics]
-
-
 @torch.no_grad()
 def _copy(targets: list[Tensor], sources: list[Tensor]) -> None:
     for target, source in zip(targets, sources, strict=True):
-        target.copy_(source)
+        if target.shape == source.shape:
+            target.copy_(source)
+        else:  # A buffer may be empty until it is filled.
+            target.data = source.to(target.device, copy=True)

@@ -64,13 +64,13 @@ def test_patience(tiny, scores):
     assert len(fit(*tiny[:2], patience=2).history) == 4
 
 
-def test_refit_repeats_the_schedule_up_to_the_best_epoch_on_both_parts(tiny, scores, factors):
+def test_refit_is_a_fit_of_the_best_length_on_both_parts(tiny, scores, factors):
     train, val, _ = tiny
     scores[0].extend([0.1, 0.3, 0.2, 0.1, 0.2])
     history = fit(train, val, refit=True).history
     assert history["stage"].tolist() == ["train"] * 5 + ["refit"] * 2
-    assert factors[5:] == [1, 0.8]
-    assert history["loss"][5:].tolist() == fit(train + val).history["loss"][:2].tolist()
+    assert factors[5:] == [1, 0.5]
+    assert history["loss"][5:].tolist() == fit(train + val, epochs=2).history["loss"].tolist()
 
 
 def test_validation_rows_reach_no_gradient(tiny):

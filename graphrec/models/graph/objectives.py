@@ -11,6 +11,7 @@ from graphrec import ops
 from graphrec.data.feedback import Feedback
 from graphrec.models.graph.views import View, sampled_view, whole_view
 from graphrec.models.objective import Objective, Recipe
+from graphrec.models.vectors import STORED
 from graphrec.nn import Block
 from graphrec.sampling import CandidateSampler, UnseenSampler, sample_neighbours, seeded
 
@@ -26,6 +27,8 @@ NUM_CANDIDATES = 8192
 
 class GraphObjective(Objective):
     """Shuffles the examples, runs the layers, and joins the losses of the tasks."""
+
+    published = STORED
 
     def __init__(self, model: "GraphModel", data: Feedback, recipe: Recipe, examples: int) -> None:
         self.model, self.data, self.recipe, self.examples = model, data, recipe, examples

@@ -39,6 +39,8 @@ class SequenceObjective(Objective):
         length: The most items in a window.
     """
 
+    published = ("catalogue",)
+
     def __init__(self, model: "SequenceModel", data: Feedback, recipe: Recipe, length: int) -> None:
         self.model, self.data, self.recipe = model, data, recipe
         self.windows = Windows.of(data.histories, length)
