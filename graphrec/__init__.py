@@ -7,6 +7,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphrec import forking  # noqa: F401  (It must be in place before any fork.)
+
 # A training step allocates and frees tensors of tens of megabytes. Without huge pages, the page
 # faults on them cost about as much as the arithmetic.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

@@ -1,15 +1,16 @@
 """Torch's global random state, which initialisation and dropout draw from."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
 
+from graphrec import forking
+
 CPU = torch.device("cpu")
 #: All threads share that state, so the blocks below take turns.
-_turn = threading.RLock()
+_turn = forking.lock()
 
 
 def derived(*parts: int) -> int:

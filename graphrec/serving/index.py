@@ -1,6 +1,5 @@
 """Approximate search for the items with the largest dot products."""
 
-import threading
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphrec import extras, ranking
+from graphrec import extras, forking, ranking
 from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
 from graphrec.models import Model
@@ -29,7 +28,7 @@ class Index:
     graph: Any
     breadth: int
     # A usearch graph has one set of buffers for its searches.
-    lock: Any = field(default_factory=threading.Lock)
+    lock: Any = field(default_factory=forking.lock)
 
     @classmethod
     def build(cls, items: Tensor, breadth: int) -> "Index":
@@ -57,6 +56,9 @@ class Index:
         """The graph as ``uint8``."""
         with self.lock:
             return torch.frombuffer(bytearray(self.graph.save()), dtype=torch.uint8)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index.from_tensor, (self.to_tensor(), self.breadth)
 
     def with_breadth(self, breadth: int) -> "Index":
         """The same graph, searched more widely or less."""

@@ -10,13 +10,19 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from graphrec import distributed
+from graphrec import distributed, forking
 from graphrec.models import Model
 from graphrec.models.objective import Objective
 from graphrec.randomness import derived, seeding
 from graphrec.training.checkpoint import Checkpoint
 from graphrec.training.step import Stepper
 from graphrec.training.validation import Validation
+
+
+class _Bar(tqdm):
+    """A progress bar whose lock survives a fork, as tqdm's own does not."""
+
+    _lock = forking.lock()
 
 
 @dataclass
@@ -59,13 +65,15 @@ class Loop:
     def run(self) -> Progress:
         """Train from the checkpoint, or from the start."""
         self.recipe, self.stepper = self.objective.recipe, Stepper(self.objective)
+        names = (name for name, _ in self.model.named_buffers())
+        self.buffers = [name for name in names if name not in self.objective.published]
         self.best = [x.detach().clone() for x in self.weights] if self.validation else []
         self.progress, self.published = self._resumed(), False
         self._validate_last()
         self.origin = time.monotonic(), self.progress.position
         steps = self.objective.steps_per_epoch
         hidden = None if self.show_progress is None else not self.show_progress
-        with tqdm(
+        with _Bar(
             desc=f"{type(self.model).__name__} ({self.name})",
             initial=self.progress.steps,
             total=self.recipe.epochs * steps,
@@ -90,9 +98,7 @@ class Loop:
     @property
     def weights(self) -> list[Tensor]:
         """All that training changes in the model. A layer may replace a buffer in any step."""
-        published = self.objective.published
-        buffers = [x for name, x in self.model.named_buffers() if name not in published]
-        return [*self.model.parameters(), *buffers]
+        return [*self.model.parameters(), *map(self.model.get_buffer, self.buffers)]
 
     def _finished(self) -> bool:
         progress, patience = self.progress, self.recipe.patience

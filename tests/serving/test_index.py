@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,3 +60,12 @@ def test_it_survives_saving_and_updating(indexed, tmp_path):
     grown = loaded.update(pd.DataFrame({"user": ["new"], "item": [5]})).with_index(breadth=90)
     assert grown.index.graph is loaded.index.graph
     assert len(grown.recommend("new")) == 10
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda rec: pickle.loads(pickle.dumps(rec))])
+def test_it_survives_pickling_and_copying(duplicate, tiny, monkeypatch):
+    rec = gr.fit(gr.AttentiveGCN(8), tiny[0], epochs=1, device="cpu").with_index(breadth=12)
+    expected, twin = rec.recommend(k=2, exclude_seen=False), duplicate(rec)
+    monkeypatch.delattr("graphrec.ranking.rank")
+    assert twin.index.breadth == 12
+    assert_frame_equal(twin.recommend(k=2, exclude_seen=False), expected)

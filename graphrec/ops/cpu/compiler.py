@@ -9,6 +9,16 @@ from typing import Any
 
 import numba
 from numba import extending
+from numba.core.compiler_lock import global_compiler_lock
+
+from graphrec import forking
+
+# A child could neither finish nor undo the compiling that another thread had begun.
+forking.at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 _OPTIONS: dict[str, Any] = {
     # Sums may be reordered, which lets them vectorise. Infinities and NaNs keep their meaning.
