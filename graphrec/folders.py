@@ -1,4 +1,4 @@
-"""Replacing the files of a folder all at once.
+"""Replacing one file, or the files of a folder, all at once.
 
 New files are written to a hidden draft inside the folder. One rename makes the draft the current
 version; only then are its files put in their places and the draft removed. So a kill at any point
@@ -10,9 +10,11 @@ import errno
 import os
 import shutil
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 _DRAFT = ".graphrec-draft"
 _READY = ".graphrec-ready"
@@ -70,6 +72,39 @@ def replacing(path: str | os.PathLike[str], marker: str) -> Iterator[Path]:
         # The new version is whole and current, so what is left can wait for the next write.
         with suppress(OSError):
             _settle(path)
+
+
+@contextmanager
+def replacing_file(path: Path) -> Iterator[TextIO]:
+    """Give a UTF-8 draft, which on success replaces the file that ``path`` is or links to."""
+    path = Path(os.path.realpath(path))
+    if path.exists():
+        path.open("r+b").close()  # A rename alone would ignore that the file is read-only.
+    draft = path.with_name(f"{_DRAFT}-{uuid.uuid4().hex}")
+    try:
+        file = draft.open("x", encoding="utf-8", newline="")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path.parent)) from None
+    try:
+        with file:
+            if path.exists():
+                _copy_access(path, draft)
+            yield file
+        _flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _copy_access(source: Path, target: Path) -> None:
+    """Copy permissions and ownership, as far as this user and the file system allow."""
+    if sys.platform != "win32":
+        status = source.stat()
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(target, owner, group)
+    with suppress(OSError):
+        shutil.copystat(source, target)
 
 
 def _settle(path: Path) -> None:

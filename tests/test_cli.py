@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import graphrec as gr
-from graphrec.cli import commands, main
+from graphrec.cli import main, output
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -124,8 +124,7 @@ def test_ids_that_look_like_formulas_are_written_as_text_and_read_back(run, tmp_
 @example(["7.0", "8.00"])
 def test_any_text_survives_being_written_and_read(tmp_path_factory, ids):
     path = tmp_path_factory.getbasetemp() / "lists.csv"
-    with path.open("w", encoding="utf-8", newline="") as file:
-        commands._write(pd.DataFrame({"user": ids, "item": ids, "score": 0.5, "rank": 1}), file)
+    output.write(pd.DataFrame({"user": ids, "item": ids, "score": 0.5, "rank": 1}), path)
     assert gr.read(path).to_frame()["item"].astype(str).tolist() == ids
 
 

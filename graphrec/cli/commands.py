@@ -1,27 +1,20 @@
 """What each command does."""
 
-import csv
-import io
-import sys
 from argparse import Namespace
-from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import pandas as pd
-import pyarrow as pa
 
 import graphrec as gr
 from graphrec import checks
+from graphrec.cli import output
 from graphrec.cli.parser import READ_OPTIONS
 from graphrec.data import Interactions
 from graphrec.data.interactions import require_rows
-from graphrec.data.reading.cells import shield
 
 if TYPE_CHECKING:
     from graphrec.models import Model
     from graphrec.serving import Recommender
-
-_HEADER = "user,item,score,rank"
 
 
 def demo(options: Namespace) -> None:
@@ -56,20 +49,14 @@ def fit(options: Namespace) -> None:
 def recommend(options: Namespace) -> None:
     """Write lists as CSV that a spreadsheet shows as text and ``read`` gives back unchanged."""
     if options.out is not None:
-        _check_replaceable(options.out)
+        output.check_replaceable(options.out)
     rec = gr.load(options.folder)
     how = {"k": options.k, "exclude_seen": not options.include_seen, "unknown": options.unknown}
     if options.items is None:
         lists = rec.recommend(options.users, **how)
     else:
         lists = rec.recommend_for({"visitor": options.items}, **how)
-    if options.out is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", newline="")
-        _write(lists, sys.stdout)
-    else:
-        with options.out.open("w", encoding="utf-8", newline="") as file:
-            _write(lists, file)
+    output.write(lists, options.out)
 
 
 def evaluate(options: Namespace) -> None:
@@ -134,24 +121,3 @@ def _print_scores(name: str, rec: "Recommender", seen: Interactions, test: Inter
         sep="\n",
         flush=True,
     )
-
-
-def _check_replaceable(path: Path) -> None:
-    """Raise if ``path`` is a file with anything but earlier lists in it."""
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(_HEADER)) not in (b"", _HEADER.encode()):
-                raise FileExistsError(
-                    f"{path} holds something other than recommendations, so it is left alone: "
-                    "name a new file"
-                )
-
-
-def _write(lists: pd.DataFrame, file: TextIO) -> None:
-    for role in ("user", "item"):
-        if lists[role].dtype.kind not in "iuf":
-            lists[role] = shield(pa.array(lists[role].astype(str))).to_pandas()
-    lists["score"] = lists["score"].astype(str).astype(float)  # no more digits than float32 has
-    file.write(",".join(lists.columns) + "\n")
-    # With all text in quotes, no spreadsheet's choice of delimiter can start a cell inside an ID.
-    lists.to_csv(file, header=False, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
