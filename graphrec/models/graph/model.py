@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from graphrec import checks, losses, ops
 from graphrec.data.feedback import Feedback, Sizes
-from graphrec.models.graph import objectives, recipes
+from graphrec.models.graph import locality, objectives, recipes
 from graphrec.models.graph.views import View
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.spectral import singular_vectors
@@ -153,13 +153,15 @@ class GraphModel(VectorModel):
     def recipe(self, data: Feedback, loss: str | losses.Loss | None, large: bool | None) -> Recipe:
         chosen = self.default_loss if loss is None else loss
         resolved = losses.resolve(chosen, recipes.scaled_softmax(data))
+        if large is None and locality.why_unsampled(self.convs, self.dim):
+            large = False
         return recipes.graph_recipe(data, resolved, large, self.l2)
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
-        if recipe.large and any(getattr(m, "cached", False) for m in self.convs.modules()):
+        if recipe.large and (reason := locality.why_unsampled(self.convs, self.dim)):
             raise ValueError(
-                "a layer with cached=True would reuse the first sampled subgraph in every step: "
-                "set cached=False, or pass large=False"
+                f"large-log mode samples neighbours, and {reason}: pass large=False, or write "
+                "the layer as a graphrec.nn.Conv, which is given the true degrees"
             )
         if recipe.loss.pairwise:
             return [objectives.PairObjective(self, data, recipe)]
@@ -172,10 +174,11 @@ class GraphModel(VectorModel):
         large = recipe is not None and recipe.large
         # Tables: the weights, Adam's moments, the best copy, the start; then levels and gradients.
         needed = table * (6 + 4 * layers if large else 9 + 6 * layers) + 100 * edges
-        if not self.fused:
+        if not (self.fused and ops.is_fused(torch.empty(0, device=data.device))):
             needed += 4 * self.dim * edges * (2 if large else 1 + 2 * layers)
         advice = "use a smaller dim or fewer layers, or shrink the log with k_core"
-        return needed, advice if large else f"pass large=True, {advice}"
+        can_sample = not (large or locality.why_unsampled(self.convs, self.dim))
+        return needed, f"pass large=True, {advice}" if can_sample else advice
 
     def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         if self.default_loss != "softmax":

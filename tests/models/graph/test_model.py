@@ -1,11 +1,13 @@
 import pandas as pd
 import pytest
 import torch
+from torch_geometric import nn as pyg
 from torch_geometric.nn import GCNConv, SAGEConv
 
 import graphrec as gr
 from graphrec import memory
 from graphrec.data.feedback import Feedback
+from graphrec.models.graph import recipes
 
 
 @pytest.mark.parametrize(
@@ -78,3 +80,50 @@ def test_a_caching_layer_sees_the_whole_graph_or_is_refused(tiny):
     pd.testing.assert_frame_equal(fit(True), fit(False))
     with pytest.raises(ValueError, match="cached=True"):
         fit(True, large=True)
+
+
+def followed_by(module):
+    return pyg.Sequential("x, edges", [(SAGEConv(4, 4), "x, edges -> x"), module])
+
+
+NEED_THE_WHOLE_GRAPH = {
+    "LGConv": pyg.LGConv(),
+    "GCNConv": GCNConv(4, 4),
+    "APPNP": pyg.APPNP(2, 0.1),
+    "ChebConv": pyg.ChebConv(4, 4, 2),
+    "TAGConv": pyg.TAGConv(4, 4),
+    "two hops": pyg.GraphSAGE(4, 4, 2),
+    "GraphConv": pyg.GraphConv(4, 4),
+    "GINConv": pyg.GINConv(torch.nn.Linear(4, 4)),
+    "a sum": SAGEConv(4, 4, aggr="sum"),
+    "GraphNorm": followed_by(pyg.GraphNorm(4)),
+    "BatchNorm": followed_by(pyg.BatchNorm(4)),
+}
+CAN_SAMPLE = {
+    "SAGEConv": SAGEConv(4, 4),
+    "a maximum": SAGEConv(-1, 4, aggr="max", normalize=True),
+    "GATConv": pyg.GATConv(4, 4, heads=2, dropout=0.5),
+    "GATv2Conv": pyg.GATv2Conv(-1, 4),
+    "TransformerConv": pyg.TransformerConv(4, 4),
+    "a mean": pyg.GraphConv(4, 4, aggr="mean"),
+    "LayerNorm": followed_by(torch.nn.LayerNorm(4)),
+}
+
+
+@pytest.mark.parametrize("name", NEED_THE_WHOLE_GRAPH)
+def test_layers_that_need_the_whole_graph_are_never_sampled(name, tiny, monkeypatch):
+    def fit(**more):
+        model = gr.GraphModel([gr.nn.LightConv(), NEED_THE_WHOLE_GRAPH[name]], dim=4)
+        return gr.fit(model, tiny[0], epochs=2, device="cpu", **more).recommend()
+
+    monkeypatch.setattr(recipes, "MAX_WHOLE_EDGES", 0)
+    pd.testing.assert_frame_equal(fit(), fit(large=False))
+    with pytest.raises(ValueError, match=r"depends on .*large=False"):
+        fit(large=True)
+
+
+@pytest.mark.parametrize("name", CAN_SAMPLE)
+def test_layers_that_average_their_neighbours_are_sampled(name, tiny, monkeypatch):
+    monkeypatch.setattr(recipes, "MAX_WHOLE_EDGES", 0)
+    model = gr.GraphModel([gr.nn.LightConv(), CAN_SAMPLE[name]], dim=4)
+    assert gr.fit(model, tiny[0], epochs=1, device="cpu").recipe.large
