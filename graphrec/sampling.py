@@ -3,6 +3,7 @@
 import torch
 from torch import Generator, Tensor
 
+from graphrec import ops
 from graphrec.data.ragged import Ragged, offsets, spans
 from graphrec.ops import Adjacency
 
@@ -53,17 +54,19 @@ class CandidateSampler:
     """
 
     def __init__(self, popularity: Tensor) -> None:
-        probability = (popularity.double() / popularity.sum() + 1 / len(popularity)) / 2
+        counts = ops.double(popularity)
+        probability = (counts / counts.sum() + 1 / len(counts)) / 2
         self.cumulative = probability.cumsum(0)
-        self.probability = probability.float()
+        self.probability = probability.float().to(popularity.device)
 
     def __call__(self, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
         """``count`` items, with repeats, and the log of each one's expected count (log-Q)."""
-        device = self.cumulative.device
+        device = self.probability.device
         # One draw in each of `count` equal slices has less variance than independent draws.
-        within = torch.rand(count, generator=generator, device=device, dtype=torch.double)
-        points = (torch.arange(count, device=device) + within) / count
+        within = torch.rand(count, generator=generator, device=device, dtype=ops.widest(device))
+        points = (torch.arange(count, device=self.cumulative.device) + ops.double(within)) / count
         items = torch.searchsorted(self.cumulative, points).clamp(max=len(self.cumulative) - 1)
+        items = items.to(device)
         return items, (count * self.probability[items]).log()
 
 

@@ -67,12 +67,12 @@ def _decompose(
     size, device = wide.shape[0], wide.weight.device
     spare = max(16, rank // 4)
     if size <= 3 * (rank + spare):
-        squares, left = _eigenpairs(wide.gram(), rank)
+        squares, left = _eigenpairs(wide.gram(), rank, device)
     else:
         basis = torch.randn(size, rank + spare, device=device)
         basis = _iterate(wide, tall, basis, iterations)
         image = torch.cat([wide @ (tall @ part) for part in basis.split(wide.block, 1)], 1)
-        squares, rotation = _eigenpairs(_inner(basis, image), rank)
+        squares, rotation = _eigenpairs(_inner(basis, image), rank, device)
         left = ops.linear(basis, rotation.T.contiguous())
     real = squares > NOISE
     values, left = squares.clamp(min=NOISE).sqrt(), left * real
@@ -100,20 +100,21 @@ def _orthonormal(x: Tensor) -> Tensor:
     factor, failed = torch.linalg.cholesky_ex(_inner(x, x))
     if failed:
         return torch.linalg.qr(x).Q
-    identity = torch.eye(len(factor), dtype=factor.dtype, device=x.device)
+    identity = torch.eye(len(factor), dtype=factor.dtype, device=factor.device)
     inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
-    return ops.linear(x, inverse.float().contiguous())
+    return ops.linear(x, inverse.float().to(x.device).contiguous())
 
 
 def _inner(a: Tensor, b: Tensor) -> Tensor:
     """``a.T @ b`` in float64, without a float64 copy of either."""
-    total = a.new_zeros(a.shape[1], b.shape[1], dtype=torch.float64)
+    total = ops.double(a.new_zeros(a.shape[1], b.shape[1]))
     for rows_a, rows_b in zip(a.split(8192), b.split(8192), strict=True):
-        total.addmm_(rows_a.double().T, rows_b.double())
+        total.addmm_(ops.double(rows_a).T, ops.double(rows_b))
     return total
 
 
-def _eigenpairs(symmetric: Tensor, rank: int) -> tuple[Tensor, Tensor]:
-    """The ``rank`` largest eigenvalues and their vectors, in float32."""
-    values, vectors = torch.linalg.eigh(symmetric.double())
-    return values.flip(0)[:rank].float(), vectors.flip(1)[:, :rank].float().contiguous()
+def _eigenpairs(symmetric: Tensor, rank: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The ``rank`` largest eigenvalues and their vectors, in float32 on ``device``."""
+    values, vectors = torch.linalg.eigh(ops.double(symmetric))
+    values, vectors = values.flip(0)[:rank].float(), vectors.flip(1)[:, :rank].float()
+    return values.to(device), vectors.to(device).contiguous()

@@ -7,11 +7,13 @@ from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.backends import is_fused, plain
 from graphrec.ops.catalogue import catalogue_logsumexp, has_bfloat16
 from graphrec.ops.dense import dropout, linear, some_rows, unit
+from graphrec.ops.precision import double, widest
 from graphrec.ops.sparse import edge_score, row_softmax, weighted_sum
 
 __all__ = [
     "Adjacency",
     "catalogue_logsumexp",
+    "double",
     "dropout",
     "edge_score",
     "has_bfloat16",
@@ -22,4 +24,5 @@ __all__ = [
     "some_rows",
     "unit",
     "weighted_sum",
+    "widest",
 ]

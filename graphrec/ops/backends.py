@@ -1,11 +1,15 @@
 """Which kernels, if any, an operation runs on."""
 
+import os
+import shutil
+import sysconfig
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 import torch
@@ -60,10 +64,21 @@ class Kernels(Protocol):
 
 
 @cache
-def _load(device_type: str) -> Kernels | None:
-    if device_type == "cpu" or (device_type == "cuda" and find_spec("triton")):
-        return cast(Kernels, import_module(f"graphrec.ops.{device_type}"))
+def _load(device: torch.device) -> Kernels | None:
+    if device.type == "cpu" or (device.type == "cuda" and _runs_triton(device)):
+        return cast(Kernels, import_module(f"graphrec.ops.{device.type}"))
     return None
+
+
+def _runs_triton(device: torch.device) -> bool:
+    """Triton builds a Python extension to launch its kernels, and has none for older GPUs."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    return (
+        find_spec("triton") is not None
+        and any(map(shutil.which, compilers))
+        and Path(sysconfig.get_path("include"), "Python.h").exists()
+        and torch.cuda.get_device_capability(device) >= (7, 0)
+    )
 
 
 def kernels(*tensors: Tensor) -> Kernels | None:
@@ -73,7 +88,7 @@ def kernels(*tensors: Tensor) -> Kernels | None:
         return None
     if any(tensor.dtype != torch.float32 or tensor.device != device for tensor in tensors):
         return None
-    return _load(device.type)
+    return _load(device)
 
 
 def is_fused(x: Tensor) -> bool:

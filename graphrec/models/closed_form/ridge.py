@@ -30,10 +30,10 @@ def ridge_inverse(matrix: Sparse, l2: float) -> Tensor:
     a.diagonal().add_(l2)
     panels = [slice(start, min(start + PANEL, len(a))) for start in range(0, len(a), PANEL)]
     for pivot in panels:
-        factor, failed = torch.linalg.cholesky_ex(a[pivot, pivot].double())
+        factor, failed = torch.linalg.cholesky_ex(ops.double(a[pivot, pivot]))
         if failed:
             raise ValueError(f"l2={l2:g} is too small to invert this log in float32: raise it")
-        inverse = torch.cholesky_inverse(factor).float().contiguous()
+        inverse = torch.cholesky_inverse(factor).float().to(a.device).contiguous()
         column = torch.cat([a[pivot, : pivot.start].T, a[pivot.start :, pivot]]).contiguous()
         ratio = ops.linear(column, inverse)
         for rows in panels:

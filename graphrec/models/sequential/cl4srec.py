@@ -90,6 +90,6 @@ class Augmented(Contrastive):
 def reorder(rows: Ragged, sizes: Tensor, generator: Generator) -> Tensor:
     """The values of ``rows``, with ``sizes[row]`` adjacent ones shuffled in each row."""
     offset, inside = sequences.random_span(rows, sizes, generator)
-    anywhere_inside = sequences.uniform(offset, generator) * sizes[rows.rows] - offset
-    keys = torch.arange(len(offset), device=offset.device) + anywhere_inside * inside
-    return rows.values[keys.argsort()]
+    anywhere_inside = sequences.uniform(offset, generator) * sizes[rows.rows]
+    starts = torch.arange(len(offset), device=offset.device) - offset * inside
+    return rows.values[sequences.order_of_sums(starts, anywhere_inside * inside)]

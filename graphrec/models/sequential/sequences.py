@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
+from graphrec import ops
 from graphrec.data.ragged import Ragged, spans
 from graphrec.sampling import below
 
@@ -58,13 +59,19 @@ def ages(sequences: Ragged) -> Tensor:
 
 
 def uniform(like: Tensor, generator: Generator) -> Tensor:
-    """A number in ``[0, 1)`` for each entry, precise enough to add to an index and sort by."""
-    return torch.rand(len(like), generator=generator, device=like.device, dtype=torch.double)
+    """A number in ``[0, 1)`` for each entry."""
+    dtype = ops.widest(like.device)
+    return torch.rand(len(like), generator=generator, device=like.device, dtype=dtype)
+
+
+def order_of_sums(indices: Tensor, shifts: Tensor) -> Tensor:
+    """``(indices + shifts).argsort()``, in fixed point: float32 would round the shifts away."""
+    return (indices * 2**32 + (shifts * 2**32).long()).argsort()
 
 
 def random_places(sequences: Ragged, counts: Tensor, generator: Generator) -> Tensor:
     """For each value, whether it is among ``counts[row]`` that are drawn from its row."""
-    shuffle = (sequences.rows + uniform(sequences.values, generator)).argsort()
+    shuffle = order_of_sums(sequences.rows, uniform(sequences.values, generator))
     return places(sequences)[shuffle] < counts[sequences.rows]
 
 
