@@ -46,6 +46,8 @@ MODELS = {
     "CL4SRec": (lambda: gr.CL4SRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
     "DuoRec": (lambda: gr.DuoRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
 }
+# A blend's closed-form members need no training, and may take all of its weight.
+TRAINED = [name for name, (_, how) in MODELS.items() if "epochs" in how and name != "Blend"]
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 each_model = pytest.mark.parametrize("name", MODELS)
@@ -76,9 +78,21 @@ def rec(request, name, trained):
     return trained(name, request.param)
 
 
+def assert_gain_over_untrained(name, rec, train):
+    """A spectral start is as good as any model on the held-out rows, so training rows judge."""
+    untrained = fitted(name, train, epochs=1, lr=1e-12, device=rec.model.device)
+    before, after = (
+        gr.evaluate(one.recommend(k=10, exclude_seen=False), train, k=10)["ndcg@10"]
+        for one in (untrained, rec)
+    )
+    assert after > before + 0.015, "no gain"
+
+
 @each_model
-def test_learns_planted_structure_better_than_popularity(name, rec, planted):
+def test_learns_planted_structure_better_than_popularity_and_its_start(name, rec, planted):
     train, val, test = planted
+    if name in TRAINED:
+        assert_gain_over_untrained(name, rec, train)
     counts = train.to_frame().groupby("item")["user"].nunique().sort_values(ascending=False)
     seen = (train + val).to_frame().groupby("user")["item"].agg(set)
     hits = [
@@ -90,6 +104,12 @@ def test_learns_planted_structure_better_than_popularity(name, rec, planted):
         assert score == pytest.approx(np.mean(hits), abs=0.02)
     else:
         assert score > 1.2 * np.mean(hits)
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_model_that_does_not_learn_fails_that_check(name, planted):
+    with pytest.raises(AssertionError, match="no gain"):
+        assert_gain_over_untrained(name, briefly(name, *planted[:2], lr=1e-12), planted[0])
 
 
 @each_model
