@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -16,10 +17,37 @@ class Loss(ABC):
 
     #: Whether each row has a negative of its own. If not, all rows share the candidates.
     pairwise: ClassVar[bool]
+    #: Whether scores are cosines rather than dot products. It is all that a subclass need say.
+    cosine = False
 
     def embed(self, vectors: Tensor) -> Tensor:
         """``vectors`` in the form whose dot products are scores. Arguments come in this form."""
-        return vectors
+        return ops.unit(vectors) if self.cosine else vectors
+
+    def fold_in_softmax(self) -> tuple[float, float]:
+        """The τ and κ of the softmax under which a graph model's new users are fitted.
+
+        They are the attributes ``temperature`` and ``kappa``, or else 1. That suits a pairwise
+        loss, which makes scores log-odds.
+        """
+        return float(getattr(self, "temperature", 1)), float(getattr(self, "kappa", 1))
+
+    def embed_form(self, like: Tensor) -> tuple[bool, float] | None:
+        """:meth:`embed` as data that can be saved: whether it normalises, and the factor after.
+
+        An ``embed`` of a subclass's own is tried on vectors of the width and device of ``like``,
+        and has no form if it does anything else.
+        """
+        if getattr(self.embed, "__func__", None) is Loss.embed:
+            return bool(self.cosine), 1.0
+        directions = torch.randn(64, like.shape[1], generator=torch.Generator().manual_seed(0))
+        vectors = (ops.unit(directions) * torch.logspace(-1.5, 3, 64)[:, None]).to(like.device)
+        found = self.embed(vectors.clone())
+        for cosine, plain in ((False, vectors), (True, ops.unit(vectors))):
+            factor = float(found[-1].norm() / plain[-1].norm())
+            if found.shape == plain.shape and found.allclose(factor * plain, rtol=1e-3, atol=1e-6):
+                return cosine, 1.0 if abs(factor - 1) < 1e-6 else factor
+        return None
 
     @abstractmethod
     def __call__(
@@ -106,9 +134,6 @@ class Softmax(Loss):
     def __post_init__(self) -> None:
         checks.positive("temperature", self.temperature)
         checks.positive("kappa", self.kappa)
-
-    def embed(self, vectors: Tensor) -> Tensor:
-        return ops.unit(vectors) if self.cosine else vectors
 
     def __call__(
         self,

@@ -9,7 +9,7 @@ from torch import Tensor
 from graphrec import ops
 from graphrec.data.feedback import Query, Sizes
 from graphrec.data.ragged import Ragged
-from graphrec.losses import Loss, Softmax
+from graphrec.losses import Loss
 from graphrec.models.base import Model
 from graphrec.models.fold_in import fold_in
 
@@ -46,17 +46,23 @@ class VectorModel(Model):
         for name in STORED:
             self.register_buffer(name, torch.empty(0))
 
-    def store(self, users: list[Tensor], items: list[Tensor], loss: Loss | None = None) -> None:
-        """Keep each task's vectors, which were trained under ``loss``."""
+    def store(
+        self,
+        users: list[Tensor],
+        items: list[Tensor],
+        loss: Loss | None = None,
+        scales: Tensor | None = None,
+    ) -> None:
+        """Keep each task's vectors, as ``loss`` saw them. ``scales`` weighs the tasks' scores."""
+        lengths = torch.stack([task.norm(dim=1).median() for task in users])
+        scales = torch.ones_like(lengths) if scales is None else scales
+        users = [scale * task for scale, task in zip(scales, users, strict=True)]
         self.users, self.items = torch.cat(users, dim=1), torch.cat(items, dim=1)
         self.trained_as = torch.arange(len(self.users), device=self.users.device)
         self.widths = self.trained_as.new_tensor([task.shape[1] for task in users])
-        self.lengths = torch.stack([task.norm(dim=1).median() for task in users])
-        # A pairwise loss makes scores log-odds, which is what a softmax at temperature 1 expects.
-        softmax = loss if isinstance(loss, Softmax) else Softmax(1.0, cosine=False)
-        lengths = torch.ones_like(self.lengths) if softmax.cosine else self.lengths
-        self.sharpness = lengths / softmax.temperature
-        self.kappa = self.lengths.new_tensor(softmax.kappa)
+        temperature, kappa = (1.0, 1.0) if loss is None else loss.fold_in_softmax()
+        self.lengths, self.sharpness = scales * lengths, lengths / temperature
+        self.kappa = lengths.new_tensor(kappa)
 
     def enrol(self, query: Query) -> Self:
         everyone = torch.arange(len(self.users), device=query.users.device)

@@ -86,8 +86,7 @@ class GraphObjective(Objective):
         everything = View([self.graph] * len(model.convs))
         tasks = [loss.embed(x) for x in model.task_vectors(model(everything))]
         scales = len(tasks) * model.weighting.weights
-        users = [scale * x[:count] for scale, x in zip(scales, tasks, strict=True)]
-        model.store(users, [x[count:] for x in tasks], loss)
+        model.store([x[:count] for x in tasks], [x[count:] for x in tasks], loss, scales)
 
 
 class Pairs(NamedTuple):

@@ -1,5 +1,6 @@
 """What every sequence model has: an item table, a recipe, and scoring from a history."""
 
+import copy
 from typing import Any, Self
 
 import torch
@@ -39,7 +40,12 @@ class SequenceModel(Model):
     #: Whether inputs may hold ``MASK``.
     masks: bool = False
 
+    #: The loss's ``embed``: whether it normalises, and its factor if that is not 1.
     cosine: Tensor
+    embed_factor: Tensor | None
+    #: A loss whose ``embed`` does more than that, and the mark by which saved weights ask for it.
+    own_loss: losses.Loss | None = None
+    needs_loss: Tensor | None
     catalogue: Tensor
 
     def __init__(self, dim: int = 64, max_len: int = 50) -> None:
@@ -83,6 +89,16 @@ class SequenceModel(Model):
         """The modules with a row for each item, by name."""
         return {name: m for name, m in self.named_modules() if isinstance(m, ItemTable)}
 
+    def scored_by(self, loss: losses.Loss) -> Self:
+        """A copy to pass to ``load`` as ``model=``, if ``loss`` has an ``embed`` that is code."""
+        model = copy.deepcopy(self)
+        model.own_loss = loss
+        return model
+
+    def settings(self) -> dict[str, Any]:
+        # A folder holds no code, so with such a loss the model counts as the caller's own.
+        return super().settings() | ({} if self.own_loss is None else {"loss": self.own_loss})
+
     # Fitting
 
     def recipe(self, data: Feedback, loss: str | losses.Loss | None, large: bool | None) -> Recipe:
@@ -120,10 +136,18 @@ class SequenceModel(Model):
             self.mask = initial(self.dim)
         self.encoder = self.make_encoder()
         self.register_buffer("cosine", torch.tensor(False))
+        self.register_buffer("embed_factor", None)
+        self.register_buffer("needs_loss", None)
         self.register_buffer("catalogue", torch.empty(0), persistent=False)
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
-        self.cosine.fill_(recipe is not None and recipes.is_cosine(recipe.loss))
+        if recipe is not None:
+            form = recipe.loss.embed_form(self.keys().detach())
+            cosine, factor = form or (False, 1.0)
+            self.cosine.fill_(cosine)
+            self.embed_factor = None if factor == 1 else torch.tensor(factor, device=self.device)
+            self.own_loss = None if form else recipe.loss
+            self.needs_loss = None if form else torch.tensor(True, device=self.device)
         self.publish()
 
     @torch.no_grad()
@@ -162,6 +186,14 @@ class SequenceModel(Model):
         self.catalogue = self._scaled(self.keys().detach())
 
     def restore(self, state: dict[str, Tensor]) -> None:
+        self.embed_factor, self.needs_loss = state.get("embed_factor"), state.get("needs_loss")
+        if self.needs_loss is None:
+            self.own_loss = None
+        elif self.own_loss is None:
+            raise RuntimeError(
+                "They were trained under a loss with an embed of its own: pass "
+                "model=model.scored_by(loss)"
+            )
         super().restore(state)
         self.publish()
 
@@ -196,4 +228,7 @@ class SequenceModel(Model):
         return vectors.index_copy_(0, people, self._scaled(self.queries(states)))
 
     def _scaled(self, vectors: Tensor) -> Tensor:
-        return ops.unit(vectors) if self.cosine else vectors
+        if self.own_loss is not None:
+            return self.own_loss.embed(vectors)
+        vectors = ops.unit(vectors) if self.cosine else vectors
+        return vectors if self.embed_factor is None else self.embed_factor * vectors

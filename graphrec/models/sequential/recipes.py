@@ -2,7 +2,7 @@
 
 import math
 
-from graphrec.losses import Loss, Softmax
+from graphrec.losses import Loss
 from graphrec.models.objective import Recipe
 from graphrec.models.sequential.sequences import Windows
 
@@ -14,11 +14,6 @@ MAX_WINDOWS, MAX_PREDICTIONS = 256, 2048
 FULL_SCHEDULE = 200_000
 #: A small log gets small batches and more epochs, to reach about this many steps.
 MIN_STEPS_PER_EPOCH, MIN_STEPS = 16, 200
-
-
-def is_cosine(loss: Loss) -> bool:
-    """Whether ``loss`` trains cosines rather than dot products."""
-    return isinstance(loss, Softmax) and loss.cosine
 
 
 def propose(windows: Windows, loss: Loss, large: bool, effort: float) -> Recipe:
@@ -33,7 +28,7 @@ def propose(windows: Windows, loss: Loss, large: bool, effort: float) -> Recipe:
     steps = math.ceil(count / batch_size)
 
     # One negative a prediction teaches far less than the whole catalogue does.
-    passes: float = 150 if loss.pairwise else 40 if is_cosine(loss) else 30
+    passes: float = 150 if loss.pairwise else 40 if loss.cosine else 30
     passes *= effort * min(1, math.sqrt(FULL_SCHEDULE / predictions))
     epochs = math.ceil(max(passes, MIN_STEPS / steps))
     return Recipe(
@@ -42,7 +37,7 @@ def propose(windows: Windows, loss: Loss, large: bool, effort: float) -> Recipe:
         lr=1e-3 if steps >= 4 * MIN_STEPS_PER_EPOCH else 2e-3,
         batch_size=batch_size,
         falling=False,
-        average=0.998 if is_cosine(loss) else 0.0,
+        average=0.998 if loss.cosine else 0.0,
         check_every=max(epochs // 20, 1),
         patience=max(epochs // 3, 3),
         large=large,
