@@ -16,8 +16,10 @@ import torch
 import graphrec as gr
 from benchmarks.results import Results, settings
 from graphrec.experiments.search import climb
-from graphrec.training.blending import Shortlists, blended, chosen_length, chosen_score
-from graphrec.training.validation import Validation
+from graphrec.training.blending import Shortlists, blended
+from graphrec.training.holdout import Fold
+from graphrec.training.learning import Fitted, learn, relearn
+from graphrec.training.options import Options
 
 
 class Benchmark:
@@ -25,30 +27,33 @@ class Benchmark:
 
     def __init__(self, data: str, protocol: dict[str, Any], split: Any, device: str) -> None:
         self.data, self.protocol, self.device = data, protocol, device
-        self.train, self.val, self.test = split
-        self.metric = f"ndcg@{protocol['k']}"
+        train, val, self.test = split
+        self.options = Options(metric=f"ndcg@{protocol['k']}", device=device)
+        self.fold = Fold(train, val, self.options)
         self.chosen: dict[str, dict[str, Any]] = {}
         #: Each member's best fit in the search, which saves fitting it again for seed 0.
-        self.kept: dict[str, tuple[float, dict[str, Any], gr.Recommender]] = {}
+        self.kept: dict[str, tuple[dict[str, Any], Fitted]] = {}
 
-    def fit(self, name: str, choice: dict[str, Any], *logs: Any, **more: Any) -> gr.Recommender:
-        member, choice = self.protocol["members"][name], dict(choice)
-        arguments = member.get("fit", {}) | more
+    def options_of(self, name: str, choice: dict[str, Any], seed: int) -> Options:
+        arguments = self.protocol["members"][name].get("fit", {}) | {"seed": seed}
         if "softmax" in choice:
-            arguments["loss"] = gr.losses.Softmax(*choice.pop("softmax"))
-        model = getattr(gr, name)(**member.get("settings", {}) | choice)
-        return gr.fit(model, *logs, metric=self.metric, device=self.device, **arguments)
+            arguments["loss"] = gr.losses.Softmax(*choice["softmax"])
+        return self.options.of_member(arguments)
+
+    def fit(self, name: str, choice: dict[str, Any], seed: int = 0) -> Fitted:
+        settings = self.protocol["members"][name].get("settings", {}) | choice
+        model = getattr(gr, name)(**{k: v for k, v in settings.items() if k != "softmax"})
+        return learn(model, self.fold, self.options_of(name, choice, seed))
 
     def trial(self, name: str, choice: dict[str, Any]) -> float:
         """The validation score of one point of a member's grid."""
 
         def run() -> dict[str, Any]:
             start = time.perf_counter()
-            rec = self.fit(name, choice, self.train, self.val)
-            score = chosen_score(rec, self.metric)
-            if name not in self.kept or score > self.kept[name][0]:
-                self.kept[name] = score, choice, rec
-            return {"validation": score, "seconds": time.perf_counter() - start}
+            fitted = self.fit(name, choice)
+            if name not in self.kept or fitted.score > self.kept[name][1].score:
+                self.kept[name] = choice, fitted
+            return {"validation": fitted.score, "seconds": time.perf_counter() - start}
 
         fixed = {k: v for k, v in self.protocol["members"][name].items() if k != "grid"}
         key = {"data": self.data, "model": name, "fixed": fixed, "choice": choice}
@@ -62,37 +67,34 @@ class Benchmark:
         grid = member.get("grid", {})
         return given | climb(lambda point: self.trial(name, given | point), grid, rounds=2)
 
-    def member(self, name: str, seed: int) -> gr.Recommender:
+    def member(self, name: str, seed: int) -> Fitted:
         if name not in self.chosen:
             self.chosen[name] = self.search(name)
-        _, choice, rec = self.kept.pop(name, (None, None, None))
-        if rec is not None and seed == 0 and choice == self.chosen[name]:
-            return rec
-        return self.fit(name, self.chosen[name], self.train, self.val, seed=seed)
+        choice, fitted = self.kept.pop(name, (None, None))
+        if fitted is not None and seed == 0 and choice == self.chosen[name]:
+            return fitted
+        return self.fit(name, self.chosen[name], seed)
 
     def run(self, seed: int) -> dict[str, Any]:
-        start, names = time.perf_counter(), list(self.protocol["members"])
+        start, names, fold = time.perf_counter(), list(self.protocol["members"]), self.fold
         members = [self.member(name, seed) for name in names]
-        validation = Validation(self.train, self.val, self.metric, self.device)
-        weights, score = Shortlists(members, self.train, validation).best_weights()
-        rows = {
-            name: {
-                "choice": self.chosen[name] | chosen_length(rec, self.metric),
-                "weight": weight,
-                "validation": chosen_score(rec, self.metric),
-            }
-            for name, rec, weight in zip(names, members, weights, strict=True)
-        }
+        weights, score = Shortlists([member.model for member in members], fold).best_weights()
+        rows = {}
+        for name, member, weight in zip(names, members, weights, strict=True):
+            choice = dict(self.chosen[name])
+            if member.recipe is not None:
+                choice["epochs"] = round(member.choice[1]["length"] * member.recipe.epochs)
+            rows[name] = {"choice": choice, "weight": weight, "validation": member.score}
         if self.protocol["refit"]:
-            whole = self.train + self.val
+            fold = Fold(fold.train + fold.val, None, self.options)
             for n, name in enumerate(names):
-                length = chosen_length(members[n], self.metric)
-                members[n] = self.fit(name, self.chosen[name], whole, seed=seed, **length)
+                options = self.options_of(name, self.chosen[name], seed)
+                members[n] = relearn(members[n].choice, fold, options)
         seconds = time.perf_counter() - start
 
-        for name, rec in zip(names, members, strict=True):
-            rows[name] |= self.scores(rec)
-        result = self.scores(blended(members, weights))
+        for name, member in zip(names, members, strict=True):
+            rows[name] |= self.scores(member.serving(fold))
+        result = self.scores(blended(members, weights).serving(fold))
         return result | {"validation": score, "members": rows, "seconds": seconds}
 
     def scores(self, rec: gr.Recommender) -> dict[str, float]:

@@ -1,14 +1,13 @@
 """The one masked top-k scorer.
 
-It is exact and works in float32. Ties go to the lower item number. An item that is hidden, not
-allowed or scored ``-inf`` is in no list, and a NaN score for any other item is an error.
+It is exact and works in float32. An item that is hidden, not allowed or scored ``-inf`` is in no
+list, and a NaN score for any other item is an error.
 """
 
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -18,6 +17,8 @@ from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
 from graphrec.ops import selection
 from graphrec.ops.backends import expect_shape
+from graphrec.ops.selection import Ties
+from graphrec.scoring import Ranking, Scorer
 
 #: The most people that a model is asked about at a time.
 MAX_PEOPLE = 4096
@@ -32,68 +33,57 @@ ROUND = 64
 FIRST_PIECE = 32
 
 
-class Ranking(NamedTuple):
-    """Each person's best items, best first.
-
-    Attributes:
-        items: ``int64 [people, min(k, items)]``, with -1 after the end of a short list.
-        scores: ``float32``, of the same shape, with ``-inf`` after the end of a short list.
-    """
-
-    items: Tensor
-    scores: Tensor
-
-
-class Scorer(Protocol):
-    """What :func:`rank` needs of a :class:`~graphrec.models.base.Model`."""
-
-    def item_vectors(self) -> Tensor | None: ...
-    def user_vectors(self, query: Query) -> Tensor: ...
-    def scores(self, query: Query) -> Tensor: ...
+def ties_of(histories: Ragged, num_items: int) -> Ties:
+    """Ties go to the item that more of these people have had, and then to the lower number."""
+    return Ties.by(_kernels().count_people(histories.to("cpu"), num_items))
 
 
 def top_k(
-    scores: Tensor, k: int, hidden: Ragged | None = None, allowed: Tensor | None = None
+    scores: Tensor,
+    k: int,
+    hidden: Ragged | None = None,
+    allowed: Tensor | None = None,
+    ties: Ties | None = None,
 ) -> Ranking:
     """The ``k`` best items in each row of ``scores [people, items]``, which stays as it is.
 
     Args:
         hidden: Each person's items to leave out, in any order and with any repeats.
         allowed: ``bool [items]``, the items that may be listed at all.
+        ties: By default, they go to the lower number.
     """
     k = _depth(k, len(scores), scores.shape[1], hidden, allowed)
     if scores.is_cpu:
-        return Ranking(*_kernels().of_scores(scores.float(), k, hidden, allowed))
+        return Ranking(*_kernels().of_scores(scores.float(), k, hidden, allowed, ties))
     hidden = None if hidden is None else hidden.to(scores.device)
     allowed = None if allowed is None else allowed.to(scores.device)
-    return Ranking(*selection.of_scores(scores.detach().float(), k, hidden, allowed))
+    return Ranking(*selection.of_scores(scores.detach().float(), k, hidden, allowed, ties))
 
 
 @torch.no_grad()
 def rank(
-    model: Scorer, query: Query, k: int, hidden: Ragged | None = None, allowed: Tensor | None = None
+    model: Scorer,
+    query: Query,
+    k: int,
+    hidden: Ragged | None = None,
+    allowed: Tensor | None = None,
+    ties: Ties | None = None,
 ) -> Ranking:
     """:func:`top_k` of a model's scores for ``query``, in bounded memory, on the model's device."""
-    items = model.item_vectors()
+    items, people, rules = model.item_vectors(), len(query), (k, hidden, allowed, ties)
     if items is None:
-        return _in_pieces(
-            lambda *piece: model.scores(_between(query, *piece)), len(query), k, hidden, allowed
-        )
-    starts = range(0, max(len(query), 1), MAX_PEOPLE)
-    pieces = [model.user_vectors(_between(query, at, at + MAX_PEOPLE)) for at in starts]
+        return _in_pieces(lambda *piece: model.scores(query.between(*piece)), people, *rules)
+    starts = range(0, max(people, 1), MAX_PEOPLE)
+    pieces = [model.user_vectors(query.between(at, at + MAX_PEOPLE)) for at in starts]
     users = (pieces[0] if len(pieces) == 1 else torch.cat(pieces)).float()
     table = items.float()
-    expect_shape("the user vectors", users, len(query), table.shape[1])
+    expect_shape("the user vectors", users, people, table.shape[1])
     if table.is_cpu:
-        k = _depth(k, len(query), len(table), hidden, allowed)
-        return Ranking(*_kernels().of_products(users, table, k, hidden, allowed))
+        k = _depth(k, people, len(table), hidden, allowed)
+        return Ranking(*_kernels().of_products(users, table, k, hidden, allowed, ties))
     with torch.autocast(table.device.type, enabled=False):
         return _in_pieces(
-            lambda start, stop: selection.exact_product(users[start:stop], table),
-            len(query),
-            k,
-            hidden,
-            allowed,
+            lambda start, stop: selection.exact_product(users[start:stop], table), people, *rules
         )
 
 
@@ -111,27 +101,23 @@ def _depth(k: int, people: int, count: int, hidden: Ragged | None, allowed: Tens
     return min(checks.whole("k", k), count)
 
 
-def _between(query: Query, start: int, stop: int) -> Query:
-    return query if start == 0 and stop >= len(query) else query.between(start, stop)
-
-
 def _in_pieces(
     score: Callable[[int, int], Tensor],
     people: int,
     k: int,
     hidden: Ragged | None,
     allowed: Tensor | None,
+    ties: Ties | None,
 ) -> Ranking:
     """Rank the people, for whom ``score(start, stop)`` gives the scores."""
     if people <= FIRST_PIECE:
-        return top_k(score(0, people), k, hidden, allowed)
+        return top_k(score(0, people), k, hidden, allowed, ties)
     pieces, start, size = [], 0, FIRST_PIECE
     while start < people:
         stop = min(start + size, people)
         scores = score(start, stop)
-        pieces.append(
-            top_k(scores, k, None if hidden is None else hidden.between(start, stop), allowed)
-        )
+        own = None if hidden is None else hidden.between(start, stop)
+        pieces.append(top_k(scores, k, own, allowed, ties))
         room = MAX_SCORES if scores.is_cpu else MAX_DEVICE_SCORES
         start, size = stop, min(MAX_PEOPLE, max(1, room // max(scores.shape[1], 1)))
         size = size - size % ROUND or size

@@ -1,6 +1,7 @@
 """What every model promises. A new model joins with one line in ``MODELS``."""
 
 import copy
+import warnings
 from functools import cache
 
 import numpy as np
@@ -22,6 +23,11 @@ MODELS = {
     "TransitionGraph-iterative": (lambda: gr.TransitionGraph(solver="iterative"), {}),
     "TransitionGraph-sparse": (lambda: gr.TransitionGraph(solver="sparse"), {}),
     "Blend": (lambda: gr.Blend([gr.MF(16), gr.ChebyCF(), gr.TransitionGraph()]), {"epochs": 10}),
+    "EASE-head": (lambda: gr.EASE(half_life="300D", max_items=100), {}),
+    "ChebyCF-fading": (lambda: gr.ChebyCF(half_life="300D"), {}),
+    "Ranker": (lambda: gr.Ranker(), {}),
+    "Ranker-trained": (lambda: gr.Ranker([gr.MF(8), gr.SASRec(8), gr.GFCF()]), {"epochs": 3}),
+    "MF-fading": (lambda: gr.MF(16, half_life="300D"), {"epochs": 30}),
     "MF": (lambda: gr.MF(16), {"epochs": 30}),
     "MF-bpr": (lambda: gr.MF(16), {"epochs": 10, "loss": "bpr"}),
     "AttentiveGCN": (lambda: gr.AttentiveGCN(16, attention_dim=8), {"epochs": 30}),
@@ -46,8 +52,8 @@ MODELS = {
     "CL4SRec": (lambda: gr.CL4SRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
     "DuoRec": (lambda: gr.DuoRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
 }
-# A blend's closed-form members need no training, and may take all of its weight.
-TRAINED = [name for name, (_, how) in MODELS.items() if "epochs" in how and name != "Blend"]
+# Closed-form members need no training, and may take all of the weight.
+TRAINED = [n for n, (make, how) in MODELS.items() if how and not hasattr(make(), "members")]
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 each_model = pytest.mark.parametrize("name", MODELS)
@@ -152,8 +158,10 @@ def test_new_users_are_served_about_as_well_as_known_ones(name, rec, planted):
 
 @each_model
 def test_update_serves_a_new_user_as_recommend_for_does(name, rec):
-    updated = rec.update(log_of(visitor=[3, 5, 8]))
-    expected = rec.recommend_for({"visitor": [3, 5, 8]})
+    rows = pd.DataFrame({"user": "visitor", "item": [3, 5, 8], "time": rec.histories.clock.now})
+    updated = rec.update(rows)
+    # Counts move with the update, so the visitor asks the same recommender.
+    expected = updated.recommend_for({"visitor": [3, 5, 8]})
     np.testing.assert_allclose(updated.recommend("visitor")["score"], expected["score"], atol=1e-3)
     with pytest.raises((KeyError, ValueError), match="visitor"):
         rec.recommend("visitor")
@@ -184,7 +192,9 @@ def test_seed_decides_the_model_and_nothing_else_changes(name, tiny):
 @each_model
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_user_who_has_had_everything(name, device):
-    rec = briefly(name, log_of(u="abc", v="a", w="ab"), device=device)
+    frame = log_of(u="abc", v="a", w="ab").to_frame().astype({"time": "datetime64[s]"})
+    with warnings.catch_warnings(action="ignore"):  # A ranker finds no cut-off here.
+        rec = briefly(name, gr.Interactions(frame, time="time"), device=device)
     lists = rec.recommend().groupby("user")["item"].agg(set).to_dict()
     assert lists == {"v": {"b", "c"}, "w": {"c"}}
 

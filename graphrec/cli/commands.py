@@ -16,15 +16,19 @@ if TYPE_CHECKING:
     from graphrec.models import Model
     from graphrec.serving import Recommender
 
+#: Enough seconds for the first call on a machine, which also compiles the kernels.
+DEMO_BUDGET = 60
+
 
 def demo(options: Namespace) -> None:
-    """Train the attentive model on a generated log, beside the popularity baseline."""
-    log = gr.datasets.synthetic(seed=options.seed)
+    """Let ``auto`` learn from the past of a generated shop, and score it on the week after."""
+    log = gr.datasets.synthetic(seed=options.seed, repeats=0.3, trends=True)
     print(f"A generated log\n{log.summary()}\n", flush=True)
-    train, val, test = gr.split.per_user(log, seed=options.seed)
-    rec = gr.fit(gr.AttentiveGCN(dim=64), train, val, seed=options.seed)
-    _print_scores("AttentiveGCN", rec, train + val, test)
-    lists = rec.recommend(log.users.ids[:2], k=5)
+    past, _, week = gr.split.by_time(log, val=0, test="7D")
+    rec = gr.auto(past, budget=DEMO_BUDGET, seed=options.seed)
+    print(f"{rec}\n\nThe week after, which auto has not seen", flush=True)
+    _print_scores("auto", rec, past, week)
+    lists = rec.recommend(past.users.ids[:2], k=5)
     print(f"\nRecommendations\n{lists.to_string(index=False, float_format='{:.3f}'.format)}")
 
 
@@ -40,10 +44,11 @@ def fit(options: Namespace) -> None:
 
     check_target(options.out)  # before the training, not after it
     model = None if options.model is None else _model(options.model)
+    old = None if options.warm_start is None else gr.load(options.warm_start, device=options.device)
     print(f"{log.summary()}\n", flush=True)
-    rec = _search(log, options) if model is None else _fit_one(model, log, options)
+    rec = _search(log, old, options) if model is None else _fit_one(model, log, old, options)
     rec.save(options.out)
-    print(f"\nFitted to all {len(log):,} rows and saved in {options.out}")
+    print(f"\nFitted to all {len(rec.histories.values):,} rows and saved in {options.out}")
 
 
 def recommend(options: Namespace) -> None:
@@ -51,7 +56,7 @@ def recommend(options: Namespace) -> None:
     if options.out is not None:
         output.check_replaceable(options.out)
     rec = gr.load(options.folder)
-    how = {"k": options.k, "exclude_seen": not options.include_seen, "unknown": options.unknown}
+    how = {"k": options.k, "exclude_seen": _exclude_seen(options), "unknown": options.unknown}
     if options.items is None:
         lists = rec.recommend(options.users, **how)
     else:
@@ -63,7 +68,11 @@ def evaluate(options: Namespace) -> None:
     """Print the scores of a saved recommender on a file."""
     test = _read(options)
     rec = gr.load(options.folder)
-    print(gr.evaluate(rec, test, options.k or 20, options.metric, not options.include_seen))
+    print(gr.evaluate(rec, test, options.k or 20, options.metric, _exclude_seen(options)))
+
+
+def _exclude_seen(options: Namespace) -> bool | None:
+    return None if options.include_seen is None else not options.include_seen
 
 
 def _read(options: Namespace) -> Interactions:
@@ -82,40 +91,48 @@ def _model(name: str) -> "Model":
     raise ValueError(f"unknown model {name!r}: choose from {', '.join(names)}")
 
 
-def _search(log: Interactions, options: Namespace) -> "Recommender":
-    rec = gr.auto(
-        log, options.task or "top-n", options.budget, seed=options.seed, device=options.device
-    )
+def _search(log: Interactions, old: "Recommender | None", options: Namespace) -> "Recommender":
+    how = {name: getattr(options, name) for name in ("repeats", "horizon", "seed", "device")}
+    rec = gr.auto(log, options.task, options.budget, warm_start=old, **how)
     print(rec)
     return rec
 
 
-def _fit_one(model: "Model", log: Interactions, options: Namespace) -> "Recommender":
+def _fit_one(
+    model: "Model", log: Interactions, old: "Recommender | None", options: Namespace
+) -> "Recommender":
     """Fit twice with the same settings: without some rows, to score on them, and then on all."""
-    if options.task == "next-item" or (options.task is None and model.needs_time):
-        train, _, test = gr.split.leave_last_out(log, val=0)
-        # Lists hide a user's own items, so a last row that repeats one tests nothing.
-        seen, last = (pd.MultiIndex.from_frame(p.to_frame().iloc[:, :2]) for p in (train, test))
-        test = test.take(~last.isin(seen))
-    else:
-        train, _, test = gr.split.per_user(log, val=0, seed=options.seed)
-    limit = None if options.budget is None else checks.positive("--budget", options.budget) / 2
-    how = {"epochs": options.epochs, "seed": options.seed, "device": options.device}
-    if len(test):
-        _print_scores(
-            type(model).__name__, gr.fit(model, train, time_limit=limit, **how), train, test
-        )
+    from graphrec.data.task import Task
+    from graphrec.training.holdout import aim_for, hold_out, without_repeats
+
+    limit = None if options.budget is None else checks.positive("--budget", options.budget)
+    how = {name: getattr(options, name) for name in ("repeats", "epochs", "seed", "device")}
+    if options.horizon is not None and isinstance(model, gr.Ranker):
+        model = model.altered({"horizon": options.horizon})
+    if old is not None:
+        print("No scores: the warm start may have seen whatever could be held out")
+        return gr.fit(model, log, time_limit=limit, warm_start=old, **how)
+    aim = aim_for(log, options.task, options.horizon, "next-item" if model.needs_time else "top-n")
+    task, limit = Task(bool(options.repeats)), limit and limit / 2
+    train, test = hold_out(log, aim, task, options.seed, log.num_users, options.horizon)
+    test = without_repeats(test, train, task)
+    if len(test) and (train.users.numbers(test.users) >= 0).any():
+        name, rec = type(model).__name__, gr.fit(model, train, time_limit=limit, **how)
+        _print_scores(name, rec, train, test, f" ({aim})")
     else:
         print("No scores: no user has a new item that could be held out")
     return gr.fit(model, log, time_limit=limit, **how)
 
 
-def _print_scores(name: str, rec: "Recommender", seen: Interactions, test: Interactions) -> None:
-    recs = {name: rec, "Popularity": gr.fit(gr.Popularity(), seen)}
+def _print_scores(
+    name: str, rec: "Recommender", seen: Interactions, test: Interactions, note: str = ""
+) -> None:
+    recs = {name: rec, "Popularity": gr.fit(gr.Popularity(), seen, repeats=rec.repeats)}
+    recs |= {"BuyAgain": gr.fit(gr.BuyAgain(), seen, repeats=True)} if rec.repeats else {}
     reports = {name: gr.evaluate(rec, test) for name, rec in recs.items()}
     table = pd.DataFrame({name: report.scores for name, report in reports.items()}).T
     print(
-        f"Scores on {len(test):,} held-out rows",
+        f"Scores on {len(test):,} held-out rows{note}",
         table.to_string(float_format="{:.4f}".format),
         *reports[name].notes(),
         sep="\n",

@@ -38,8 +38,22 @@ def build() -> argparse.ArgumentParser:
     )
     fit.add_argument(
         "--task",
-        choices=["top-n", "next-item"],
-        help="default: top-n, or next-item for a sequence model",
+        choices=["future", "top-n", "next-item"],
+        help="default: future for a log with dates; else top-n, or next-item for a sequence model",
+    )
+    fit.add_argument(
+        "--repeats",
+        action=argparse.BooleanOptionalAction,
+        help="recommend a user's own items; by default the search decides from the log",
+    )
+    fit.add_argument(
+        "--horizon", metavar="DURATION", type=_duration, help="how far to look ahead, such as 7D"
+    )
+    fit.add_argument(
+        "--warm-start",
+        metavar="DIR",
+        type=Path,
+        help="bring this saved recommender up to date; FILE may hold only the latest rows",
     )
     fit.add_argument("--budget", metavar="SECONDS", type=float, help="the time to spend")
     fit.add_argument("--epochs", metavar="N", type=int, help="passes over the log, with --model")
@@ -84,7 +98,9 @@ def build() -> argparse.ArgumentParser:
     )
     for scorer in (recommend, evaluate):
         scorer.add_argument(
-            "--include-seen", action="store_true", help="do not hide a user's own items"
+            "--include-seen",
+            action=argparse.BooleanOptionalAction,
+            help="do not hide a user's own items; by default, as the model was fitted",
         )
     _add_read_options(evaluate)
     return parser
@@ -108,6 +124,10 @@ def _add_read_options(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", type=lambda text: text.replace(r"\t", "\t"), help="the text between cells")
     add("--encoding", help="such as cp1251 or shift_jis")
     add("--member", metavar="NAME", help="the file in a zip archive, or the sheet in a workbook")
+
+
+def _duration(text: str) -> str | float:
+    return float(text) if text.replace(".", "", 1).isdecimal() else text
 
 
 def _column(text: str) -> str | int:

@@ -1,17 +1,23 @@
 """A log as models see it: numbers in tensors, with no IDs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
+from graphrec.data.clock import Duration
+from graphrec.data.events import Events
 from graphrec.data.interactions import Interactions, require_rows
-from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.ragged import Ragged
+from graphrec.data.task import Task
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
+
+#: The least weight of a pair where none may vanish.
+FAINT = 1e-4
 
 
 class Sizes(NamedTuple):
@@ -28,23 +34,20 @@ class Feedback:
 
     Attributes:
         histories: Each user's items, repeats included, in time order (in log order if untimed).
-        timed: Whether the log had times.
         attributes: Each item's attribute numbers, if the log had any.
     """
 
-    histories: Ragged
+    histories: Events
     num_items: int
-    timed: bool = False
+    task: Task = field(default_factory=Task)
     attributes: Ragged | None = None
     num_attributes: int = 0
 
     @classmethod
-    def from_log(cls, log: Interactions) -> "Feedback":
+    def from_log(cls, log: Interactions, task: Task | None = None) -> "Feedback":
         """Number ``log`` by its own vocabularies."""
         require_rows(log)
-        lengths = torch.bincount(torch.from_numpy(log.user_numbers))
-        items = torch.from_numpy(log.item_numbers[log.history_order()])
-        data = cls(Ragged(offsets(lengths), items), log.num_items, log.timed)
+        data = cls(Events.of(log), log.num_items, task or Task())
         if log.attributes is None:
             return data
         edges, names = log.attributes.edges(log.items)
@@ -66,15 +69,35 @@ class Feedback:
     def device(self) -> torch.device:
         return self.histories.ptr.device
 
-    @cached_property
+    @property
+    def timed(self) -> bool:
+        """Whether the log had times."""
+        return self.histories.times is not None
+
+    @property
     def seen(self) -> Ragged:
         """Each user's distinct items, sorted: the edges of the graph."""
-        return self.histories.distinct()
+        return self.histories.pairs[0]
 
     @cached_property
     def popularity(self) -> Tensor:
         """The number of distinct users of each item."""
         return torch.bincount(self.seen.values, minlength=self.num_items)
+
+    def strengths(self, half_life: Duration | None, least: float = 0.0) -> Tensor:
+        """A weight for each of :attr:`seen`: 1, halved for every ``half_life`` since its last row.
+
+        A model that divides by sums of them sets ``least``.
+        """
+        events = self.histories
+        if half_life is None:
+            return torch.ones_like(self.seen.values, dtype=torch.float32)
+        return events.decay(events.span("half_life", half_life))[events.pairs[1]].clamp_(min=least)
+
+    def lately(self, half_life: Duration | None) -> Tensor:
+        """:attr:`popularity` with each user counted by :meth:`strengths`, as ``float32``."""
+        totals = torch.zeros(self.num_items, device=self.device)
+        return totals.index_add_(0, self.seen.values, self.strengths(half_life))
 
     def to_hetero(self) -> "HeteroData":
         """The bipartite graph; its edges are ``graph["user", "interacts", "item"]``."""
@@ -103,20 +126,37 @@ class Query:
     """
 
     users: Tensor
-    histories: Ragged
+    histories: Events
+    task: Task = field(default_factory=Task)
+
+    def __post_init__(self) -> None:
+        rows: Ragged = self.histories
+        if not isinstance(rows, Events):
+            object.__setattr__(self, "histories", Events(rows.ptr, rows.values))
 
     @classmethod
-    def anonymous(cls, histories: Ragged) -> "Query":
+    def anonymous(cls, histories: Events, task: Task | None = None) -> "Query":
         """People who are known by history alone."""
-        return cls(histories.ptr.new_full((len(histories),), -1), histories)
+        return cls(histories.ptr.new_full((len(histories),), -1), histories, task or Task())
 
     def __len__(self) -> int:
         return len(self.users)
 
+    @property
+    def hidden(self) -> Ragged | None:
+        """The items that cannot be each person's answer."""
+        return self.task.hidden(self.histories)
+
+    def select(self, index: Tensor) -> "Query":
+        """The people ``index``, in that order."""
+        return Query(self.users[index], self.histories.select(index), self.task)
+
     def between(self, start: int, stop: int) -> "Query":
         """People ``start`` to ``stop``."""
-        return Query(self.users[start:stop], self.histories.between(start, stop))
+        if start == 0 and stop >= len(self):
+            return self
+        return Query(self.users[start:stop], self.histories.between(start, stop), self.task)
 
     def to(self, device: torch.device | str) -> "Query":
         """The same people on ``device``."""
-        return Query(self.users.to(device), self.histories.to(device))
+        return Query(self.users.to(device), self.histories.to(device), self.task)

@@ -1,9 +1,14 @@
 """Splits of a log into ``(train, val, test)``. Each part keeps the log's order."""
 
+from collections.abc import Iterator
+from itertools import islice
+from numbers import Real
+
 import numpy as np
 
 from graphrec import checks
 from graphrec.data.arrays import group_blocks, is_sorted, sort_runs, spans
+from graphrec.data.clock import Clock, Duration
 from graphrec.data.interactions import Interactions, require_rows, require_times
 
 Split = tuple[Interactions, Interactions, Interactions]
@@ -53,20 +58,81 @@ def leave_last_out(log: Interactions, val: int = 1, test: int = 1) -> Split:
     return _parts(log, side)
 
 
-def by_time(log: Interactions, val: float = 0.1, test: float = 0.2) -> Split:
-    """Hold out the latest share of all rows for testing, and the share before it for validation.
+def by_time(log: Interactions, val: Duration = 0.1, test: Duration = 0.2) -> Split:
+    """Hold out the latest rows for testing, and those before them for validation.
 
     Users and items that first appear in a held-out part have no training row.
+
+    Args:
+        val, test: Each is a share of all rows, or a duration such as ``"7D"``. Durations count
+            back from the latest row, and a row that is exactly that old lies before them.
     """
+    return next(_backwards(log, val, test, "by_time"))
+
+
+def rolling(
+    log: Interactions, horizon: Duration, folds: int, val: Duration | None = None
+) -> list[Split]:
+    """:func:`by_time` at ``folds`` times, oldest first. The test parts follow one another.
+
+    Args:
+        horizon: The length of each test part: a duration, or a share of all rows.
+        val: That of each validation part; by default the same.
+    """
+    folds = checks.whole("folds", folds)
+    every = _backwards(log, horizon if val is None else val, horizon, "rolling")
+    splits = list(islice(every, folds))[::-1]
+    if empty := sum(not len(test) for *_, test in splits):
+        raise ValueError(
+            f"{empty} of the {folds} windows of {horizon!r} have no row: ask for longer ones"
+        )
+    return splits
+
+
+def ages(log: Interactions, job: str) -> tuple[Clock, np.ndarray]:
+    """The clock of ``log``, and the age of each row."""
+    require_times(log, job)
+    assert log._times is not None
+    clock = Clock.of(log._times)
+    return clock, clock.ages(log._times)
+
+
+def _backwards(log: Interactions, val: Duration, test: Duration, job: str) -> Iterator[Split]:
+    """Splits whose test parts lie one before the other, the latest first."""
     require_rows(log)
-    require_times(log, "by_time")
-    val, test = _shares(val, test)
+    require_times(log, job)
+    lengths = {"test": test, "val": val}
+    shares = {
+        n: isinstance(x, Real) and not isinstance(x, np.timedelta64) for n, x in lengths.items()
+    }
+    _shares(*(lengths[name] if shares[name] else 0 for name in ("val", "test")))
     order = None if is_sorted(np.asarray(log.times)) else log.time_order()
-    side = np.zeros(len(log), dtype=np.int8)
-    for share in (test, test + val):
-        last = slice(max(len(log) - round(len(log) * share), 1), None)
-        side[last if order is None else order[last]] += 1
-    return _parts(log, side)
+    if not all(shares.values()):
+        clock, oldest_first = ages(log, job)
+        rising = (oldest_first if order is None else oldest_first[order])[::-1]
+
+    def further(name: str, rows: float, age: float | None) -> tuple[float, float | None]:
+        """How many rows lie after the next cut back, and its age if a duration set it."""
+        if shares[name]:
+            return rows + len(log) * float(lengths[name]), None if lengths[name] else age
+        start = rising[min(round(rows), len(log) - 1)] if age is None else age
+        age = start + clock.span(name, lengths[name])
+        return int(rising.searchsorted(age)), age
+
+    cut: tuple[float, float | None] = 0, 0.0
+    while True:
+        later, cut = cut, further("test", *cut)
+        counts = [round(rows) for rows, _ in (later, cut, further("val", *cut))]
+        if counts[-1] >= len(log) and (counts[0] or not all(shares.values())):
+            raise ValueError(
+                f"the log is too short for {job} with val={val!r} and test parts of {test!r}: "
+                "nothing is left to train on, so ask for shorter or fewer parts"
+            )
+        side = np.zeros(len(log), dtype=np.int8)
+        for count in counts:
+            last = slice(max(len(log) - count, 1), None)
+            side[last if order is None else order[last]] += 1
+        yield _parts(log, side)
 
 
 def _shares(val: float, test: float) -> tuple[float, float]:
@@ -77,5 +143,5 @@ def _shares(val: float, test: float) -> tuple[float, float]:
 
 
 def _parts(log: Interactions, side: np.ndarray) -> Split:
-    """``side`` is 0 for a training row, 1 for a validation row and 2 for a test row."""
+    """``side`` is 0 for a training row, 1 for a validation row, 2 for a test row and 3 for none."""
     return log.take(side == 0), log.take(side == 1), log.take(side == 2)

@@ -12,6 +12,8 @@ _FOLLOWING = 0.5  # how often an item is followed by its successor
 _SKEW = 3.0  # the top tenth of a cluster gets 0.1 ** (1 / _SKEW) of the free choices
 _REDRAWS = 40
 _START, _YEAR = 1_704_067_200, 365 * 86_400
+_TRENDING = 0.25  # the share of the rows that follow a fashion
+_FASHION, _IN_FASHION = 5 * 86_400, 6  # a new one starts this often, and this many run at a time
 
 
 def synthetic(
@@ -19,18 +21,24 @@ def synthetic(
     num_items: int | None = None,
     num_interactions: int | None = None,
     seed: int = 0,
+    *,
+    repeats: float = 0.0,
+    trends: bool = False,
 ) -> Interactions:
     """A timed log with planted structure and long-tailed degrees.
 
     Each user favours one cluster of items, and each item has a successor that often comes next.
-    Every user and item appears if there are rows enough, and pairs repeat only in a log so dense
-    that it is hard to avoid. IDs are integers from 0, and times are Unix seconds.
+    Every user and item appears if there are rows enough, and unless asked for, pairs repeat only in
+    a log so dense that it is hard to avoid. IDs are integers from 0, and times are Unix
+    seconds.
 
     Args:
         num_users: By default one for every 20 rows, or 1,000.
         num_items: By default half as many as users, and at least 40.
         num_interactions: The number of rows; by default 20 for each user.
         seed: The same seed gives the same log.
+        repeats: The chance that a row is instead one of its user's earlier items, as in a shop.
+        trends: Whether a quarter of the rows go to items that are in fashion for a few weeks.
     """
     if num_interactions is None:
         num_interactions = 20 * checks.whole("num_users", 1000 if num_users is None else num_users)
@@ -53,9 +61,9 @@ def synthetic(
 
     rows = np.arange(size)
     for attempt in range(_REDRAWS):
-        repeats = rows[~first_occurrences(users[rows] * num_items + items[rows])]
-        items[repeats] = catalogue.choose(tastes[repeats], wander=attempt / 10)
-        rows = rows[np.isin(users[rows], users[repeats], kind="table")]
+        again = rows[~first_occurrences(users[rows] * num_items + items[rows])]
+        items[again] = catalogue.choose(tastes[again], wander=attempt / 10)
+        rows = rows[np.isin(users[rows], users[again], kind="table")]
 
     unused = np.flatnonzero(np.bincount(items, minlength=num_items) == 0)
     spare = np.flatnonzero(~first_occurrences(items.copy()))
@@ -63,6 +71,18 @@ def synthetic(
     items[chosen] = unused[: len(chosen)]
 
     seconds = np.sort(users * _YEAR + random.integers(_YEAR, size=size)) % _YEAR + places(counts)
+    if trends:
+        fashions = random.integers(num_items, size=_YEAR // _FASHION + _IN_FASHION + 1)
+        moved = np.flatnonzero(random.random(size) < _TRENDING)
+        which = seconds[moved] // _FASHION + random.integers(_IN_FASHION, size=len(moved))
+        items[moved] = fashions[which % len(fashions)]
+    if checks.within("repeats", repeats, 0, 1):
+        # Each row points at itself or at an earlier one, and takes the item that it ends up at.
+        back = np.ceil(places(counts) * random.random(size) ** 2).astype(np.int64)
+        source = np.arange(size) - back * (random.random(size) < repeats)
+        while not np.array_equal(source[source], source):
+            source = source[source]
+        items = items[source]
     order = stable_order(seconds)
     ids = random.permutation(num_items)  # an ID says nothing about its item
     columns = {"user": users[order], "item": ids[items[order]], "time": _START + seconds[order]}

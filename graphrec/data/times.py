@@ -57,6 +57,16 @@ class Times:
         """The times of ``rows``."""
         return replace(self, values=self.values[rows])
 
+    def require_comparable(self, other: "Times") -> None:
+        """Raise unless these times and ``other`` can stand in one log."""
+        if self.kind != other.kind:
+            raise ValueError(
+                f"one log's times are {self.kind} and the other's are {other.kind}: "
+                "convert one with pandas.to_datetime"
+            )
+        if self.kind == "numbers":
+            dates.require_one_unit(self.values.max(), other.values.max())
+
     def __add__(self, other: "Times") -> "Times":
         return self.merge(other, np.repeat([True, False], [len(self.values), len(other.values)]))
 
@@ -65,16 +75,10 @@ class Times:
 
         Positions from another source count on from the last of these times.
         """
-        if self.kind != other.kind:
-            raise ValueError(
-                f"one log's times are {self.kind} and the other's are {other.kind}: "
-                "convert one with pandas.to_datetime"
-            )
+        self.require_comparable(other)
         if self.counted_in != other.counted_in:
             later = other.values + max(self.values.max() + 1 - other.values.min(), 0)
             return Times.positions(interleave(from_us, self.values, later))
-        if self.kind == "numbers":
-            dates.require_one_unit(self.values.max(), other.values.max())
         return replace(self, values=interleave(from_us, self.values, other.values))
 
     def to_series(self) -> pd.Series:

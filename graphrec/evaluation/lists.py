@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from graphrec import checks
 from graphrec.data import Interactions, Vocabulary, arrays, columns
+from graphrec.evaluation import leaks
 
 if TYPE_CHECKING:
     from graphrec.serving import Recommender
@@ -34,7 +36,7 @@ class Lists:
 
 
 def from_recommender(
-    rec: "Recommender", test: Interactions, depth: int, exclude_seen: bool
+    rec: "Recommender", test: Interactions, depth: int, exclude_seen: bool | None
 ) -> Lists:
     """The top ``depth`` for each test user who has a history."""
     import torch
@@ -46,7 +48,8 @@ def from_recommender(
     items = rec.items.numbers(test.items)
     counts = {"cold_users": int((~served).sum()), "cold_items": int((items < 0).sum())}
 
-    if exclude_seen:
+    leaks.require_unseen(rec, test)
+    if rec.task.hides_seen(exclude_seen):
         histories, width = rec.histories.select(known), len(rec.items)
         seen = np.flatnonzero(served)[histories.rows.numpy()] * width + histories.values.numpy()
         true = items[test.item_numbers]
@@ -57,7 +60,7 @@ def from_recommender(
             raise ValueError(
                 "every pair of this log is hidden, as it is already in its user's history: "
                 "evaluate on rows that fit has not seen (validation scores are in rec.history), "
-                "or pass exclude_seen=False to score repeats"
+                f"or pass {_including_seen()} to score repeats"
             )
         counts["seen_targets"] = int(hidden.sum())
 
@@ -65,6 +68,10 @@ def from_recommender(
     rows, places = (ranked >= 0).nonzero()
     people = np.flatnonzero(served)[rows]
     return Lists(people, ranked[rows, places], places + 1, rec.items, served, counts)
+
+
+def _including_seen() -> str:
+    return "--include-seen" if checks.on_command_line else "exclude_seen=False"
 
 
 def from_frame(frame: pd.DataFrame, test: Interactions, depth: int) -> Lists:

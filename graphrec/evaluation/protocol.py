@@ -23,7 +23,7 @@ def evaluate(
     test: Interactions,
     k: int | Iterable[int] = 20,
     metrics: str | Iterable[str] | None = None,
-    exclude_seen: bool = True,
+    exclude_seen: bool | None = None,
 ) -> Report:
     """Score a recommender, or lists from anywhere, against each user's distinct items in ``test``.
 
@@ -37,8 +37,8 @@ def evaluate(
         k: One cut-off or several.
         metrics: Any of ``recall``, ``ndcg``, ``hr``, ``precision``, ``mrr``, ``map``,
             ``coverage`` and ``ndcg_legacy``; by default all but the last.
-        exclude_seen: Whether a recommender hides each user's history. Given lists are scored as
-            they are.
+        exclude_seen: Whether a recommender hides each user's history; by default, unless it
+            was fitted with ``repeats=True``. Given lists are scored as they are.
     """
     require_rows(test, "the test log")
     cutoffs = [checks.whole("k", one) for one in _several("k", k)]
@@ -68,7 +68,7 @@ def _several(name: str, value: object) -> list:
     return values
 
 
-def _lists(source: object, test: Interactions, depth: int, exclude_seen: bool) -> Lists:
+def _lists(source: object, test: Interactions, depth: int, exclude_seen: bool | None) -> Lists:
     if isinstance(source, pd.DataFrame):
         return from_frame(source, test, depth)
     from graphrec.serving import Recommender  # scoring given lists does not need torch

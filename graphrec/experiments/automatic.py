@@ -1,126 +1,198 @@
 """``auto``: the best recommender for a log, unattended."""
 
-import math
+import copy
 import sys
 import time
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import replace
 
-import pandas as pd
+import numpy as np
 import torch
 
 from graphrec import checks, distributed
-from graphrec.data import Interactions
-from graphrec.data.feedback import Feedback
-from graphrec.data.interactions import require_rows, require_times
-from graphrec.experiments.candidates import Speed, families
-from graphrec.experiments.selection import COLUMNS, Selection
-from graphrec.models import GFCF, Blend, Popularity, TransitionGraph
+from graphrec.data import Interactions, arrays, split
+from graphrec.data.clock import WINDOW_SHARE, Duration, duration, latest_span
+from graphrec.data.interactions import require_rows
+from graphrec.data.matching import has_moments
+from graphrec.data.task import Task
+from graphrec.experiments.candidates import families
+from graphrec.experiments.forecast import Forecast, last_folds
+from graphrec.experiments.record import AutoRecommender, Record
+from graphrec.experiments.selection import Selection
+from graphrec.models import GFCF, Blend, BuyAgain, Model, Popularity, Ranker, TransitionGraph
+from graphrec.models.cost import Speed
 from graphrec.serving import Recommender
-from graphrec.training import fit
-from graphrec.training.blending import hold_out
+from graphrec.training import warm
+from graphrec.training.backtest import FOLLOW_UP
+from graphrec.training.fitting import fit_and_score
+from graphrec.training.holdout import Aim, Fold, aim_for, hold_out, without_repeats
+from graphrec.training.learning import Fitted, learn
+from graphrec.training.options import Options
 
 #: The default budget is this many seconds, or one for so many rows if that is more.
 DEFAULT_BUDGET, ROWS_PER_SECOND = 120, 5000
 #: Validation has as many users as one sparse product serves in this share of the budget.
 HOP_SHARE, MIN_USERS, MAX_USERS = 0.003, 500, 20_000
+#: Repeats count if at least this share of the rows are. Fewer are taken for slips and re-ratings.
+MIN_REPEATS = 0.05
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class AutoRecommender(Recommender):
-    """A recommender with the record of how :func:`auto` chose it. Printing it shows the record.
-
-    The scores come from the held-out rows that also made the choices, so they are a little
-    optimistic. ``save`` stores the recommender without the record.
-
-    Attributes:
-        trials: One row for each model tried or left out: ``model``, ``settings``, ``score``,
-            ``seconds``, its ``weight`` if it was chosen, and a ``note``.
-        metric: What the scores measure.
-        score: The held-out score of the choice; NaN if no row could be held out.
-        popularity_score: That of recommending the most popular items.
-    """
-
-    trials: pd.DataFrame = field(default_factory=pd.DataFrame)
-    metric: str = ""
-    score: float = math.nan
-    popularity_score: float = math.nan
-
-    def __str__(self) -> str:
-        if math.isnan(self.score):
-            return f"No row could be held out, so nothing was compared. Chosen: {self.model!r}"
-        ranked = self.trials.sort_values("score", ascending=False, kind="stable")
-        best = ranked.drop_duplicates("model").sort_index()
-        models = self.trials.groupby("model", sort=False)
-        best = best.assign(trials=[*models["score"].count()], seconds=[*models["seconds"].sum()])
-        formats = {"score": "{:.4f}".format, "seconds": "{:.1f}".format, "weight": "{:.2f}".format}
-        columns = ["model", "score", "weight", "trials", "seconds"]
-        lines = best[columns].to_string(index=False, na_rep="-", formatters=formats).splitlines()
-        remarks = best[["settings", "note"]].fillna("").agg(" ".join, axis=1).str.strip()
-        rows = zip(lines, ["best settings", *remarks], strict=True)
-        chosen = best.dropna(subset="weight")
-        parts = (f"{w:.2f} {m}" for m, w in zip(chosen["model"], chosen["weight"], strict=True))
-        return (
-            "\n".join(f"{line}  {remark}".rstrip() for line, remark in rows)
-            + f"\n\nChosen: {' + '.join(parts)}, refitted on every row\n"
-            f"Held-out {self.metric}: {self.score:.4f} (popularity: {self.popularity_score:.4f})"
-        )
-
-
+@torch.inference_mode(False)
 def auto(
     log: Interactions,
-    task: Literal["top-n", "next-item"] = "top-n",
+    task: Aim | None = None,
     budget: float | None = None,
     *,
+    repeats: bool | None = None,
+    horizon: Duration | None = None,
+    warm_start: Recommender | None = None,
     metric: str = "ndcg@20",
     seed: int = 0,
     device: str | torch.device | None = None,
     progress: bool | None = None,
 ) -> AutoRecommender:
-    """Pick, tune and blend models on a held-out part of ``log``, then refit them on all of it.
+    """Pick and tune models on a held-out part of ``log``, then refit the choice on all of it.
 
     Closed-form models come first, and trained ones get the time that is left. Whatever would not
     fit the time or the memory is left out, so the result depends on the machine. Under ``torchrun``
     the work is not shared: each worker searches alone, and their choices may differ.
 
     Args:
-        task: ``"top-n"`` holds out random items of users, and ``"next-item"`` their last row.
+        task: ``"future"`` holds out the last windows of time, ``"top-n"`` random items of users,
+            and ``"next-item"`` their last basket. The default is ``"future"`` for a log with dates
+            or Unix times, and ``"top-n"`` otherwise.
         budget: Seconds for everything. By default 120, or one for every 5,000 rows if that is more.
+        repeats: As in ``fit``. For ``"future"``, the default is whether at least 5% of the rows
+            repeat a pair at a later time.
+        horizon: How far ahead ``"future"`` looks, such as ``"7D"``. By default, the span of the
+            last tenth of the rows.
+        warm_start: An earlier result, whose choices are kept and whose model is brought up to
+            date, with no search. ``log`` may be the grown log, or the latest rows alone.
         metric: What is measured on the held-out rows.
         progress: Whether to print each trial as it ends; by default, only on a terminal.
     """
-    started = time.monotonic()
     require_rows(log)
-    if next_item := checks.one_of("task", task, "top-n", "next-item") == "next-item":
-        require_times(log, "task='next-item'")
+    if not isinstance(warm_start, Recommender | None):
+        raise TypeError(f"warm_start must be what auto, fit or load returns, not {warm_start!r}")
+    horizon = None if horizon is None else duration("horizon", horizon)
+    aim = aim_for(log, task, horizon, "top-n")
     if budget is None:
-        budget = max(DEFAULT_BUDGET, len(log) / ROWS_PER_SECOND)
+        rows = len(log) + (len(warm_start.histories.values) if warm_start else 0)
+        budget = max(DEFAULT_BUDGET, rows / ROWS_PER_SECOND)
     budget = checks.positive("budget", budget)
-    show = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
-    shared: dict[str, Any] = {"metric": metric, "seed": seed, "device": device, "progress": False}
+    options = Options(metric=metric, time_limit=budget, seed=seed, device=device, progress=False)
+    record = Record(
+        metric, bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
+    )
 
     # The course of the search follows this process's clock, which other workers do not share.
     with distributed.alone():
-        popular = fit(Popularity(), log, **shared)
-        data = Feedback.from_log(log).to(popular.model.device)
-        speed = Speed.measure(data)
-        users = min(max(int(HOP_SHARE * budget / speed.hop), MIN_USERS), MAX_USERS)
-        train, val = hold_out(log, next_item, seed, users)
-        selection = (
-            Selection(train, val, started + budget, budget, shared, show) if len(val) else None
+        if warm_start is not None and repeats in (None, warm_start.repeats):
+            return record.attached(_refreshed(warm_start, log, horizon, options, record))
+        if warm_start is not None:  # Its choices were made for another task, but its rows stay.
+            log = warm.grown(warm_start, log)
+        record.decisions.append(f"Task: {aim}, {_why(aim, task, horizon, log)}")
+        options = replace(options, task=_task(log, aim, repeats, horizon, record))
+        whole = Fold(log, None, options)
+        fitted = _forecast(whole, horizon, options, record) if aim == "future" else None
+        fitted = fitted or _search(whole, aim == "next-item", options, record)
+        return record.attached(fitted.serving(whole))
+
+
+def _why(aim: Aim, asked: Aim | None, horizon: Duration | None, log: Interactions) -> str:
+    if asked is not None or horizon is not None:
+        return "as asked"
+    if aim == "future":
+        return "as the log has real times"
+    return "as the log's times only give an order" if log.timed else "as the log has no times"
+
+
+def _task(
+    log: Interactions, aim: Aim, repeats: bool | None, horizon: Duration | None, record: Record
+) -> Task:
+    why = "as asked" if repeats is not None else f"as {checks.option('repeats', True)} is not given"
+    if aim == "future":
+        clock, ages = split.ages(log, "auto")
+        span = latest_span(ages) if horizon is None else clock.span("horizon", horizon)
+        if span < np.inf:
+            how = "as asked" if horizon else f"the span of the last {WINDOW_SHARE:.0%} of the rows"
+            record.decisions.append(f"Horizon: {horizon or clock.duration(span)}, {how}")
+        if repeats is None:
+            # The last window has no say, unless the log is too short to be split at all.
+            earlier = ages > span if horizon is None else ages >= span
+            share = _share_of_repeats(log.take(earlier) if 2 * earlier.sum() > len(log) else log)
+            repeats, why = (
+                share >= MIN_REPEATS,
+                f"as {share:.1%} of the rows repeat an earlier pair",
+            )
+    task = Task(False if repeats is None else repeats)
+    record.decisions.append(f"Repeats: {'recommended' if task.repeats else 'hidden'}, {why}")
+    return task
+
+
+def _share_of_repeats(log: Interactions) -> float:
+    """Rows of one pair at one time, such as two lines of an order, count as one."""
+    by_time = log.time_order()
+    order, new_pair = arrays.sort_runs(log.pair_keys()[by_time])
+    new_time = arrays.run_starts(np.asarray(log.times)[by_time[order]])
+    return float(1 - new_pair.sum() / (new_pair | new_time).sum())
+
+
+def _forecast(
+    whole: Fold, horizon: Duration | None, options: Options, record: Record
+) -> Fitted | None:
+    """``None`` if the log has no future to learn from."""
+    if len(folds := last_folds(whole.train, horizon, options)) == 2:
+        record.decisions.append(
+            "The table is from the last window but one, and the held-out scores from the last"
         )
-        if selection is None or not selection.validation.reachable:
-            cheap = TransitionGraph(solver="sparse") if next_item else GFCF(rank=0)
-            rec = fit(Blend([cheap, Popularity()], [0.9, 0.1]), log, **shared)
-            return _recorded(rec, metric=metric)
-        for family in families(data, next_item, speed):
-            selection.explore(family, data)
-        rec, score = selection.finish(log, popular)
-    trials = pd.DataFrame(selection.rows, columns=COLUMNS)
-    return _recorded(
-        rec, trials=trials, metric=metric, score=score, popularity_score=trials["score"][0]
+        return Forecast([whole, *folds], horizon, options, record).run()
+    cause = "the log is too short for two windows in which a known user has a known item"
+    record.decisions.append(
+        f"Searched as for top-n instead: "
+        f"{cause if whole.data.histories.ages.any() else 'all rows have the same time'}"
     )
+    return None
 
 
-def _recorded(rec: Recommender, **record: Any) -> AutoRecommender:
-    return AutoRecommender(**{one.name: getattr(rec, one.name) for one in fields(rec)}, **record)
+def _search(whole: Fold, next_item: bool, options: Options, record: Record) -> Fitted:
+    assert options.time_limit is not None
+    speed = Speed.measure(whole.data)
+    users = min(max(int(HOP_SHARE * options.time_limit / speed.hop), MIN_USERS), MAX_USERS)
+    aim: Aim = "next-item" if next_item else "top-n"
+    fold = Fold(*hold_out(whole.train, aim, options.task, options.seed, users), options)
+    if fold.validation is None:
+        cheap: list[Model] = [TransitionGraph(solver="sparse") if next_item else GFCF(rank=0)]
+        cheap += [BuyAgain()] if options.task.repeats else []
+        return learn(Blend([*cheap, Popularity()], [0.9] * len(cheap) + [0.1]), whole, options)
+    selection = Selection(fold, options, speed, record)
+    for family in families(fold.data, next_item):
+        selection.explore(family)
+    return selection.finish(whole)
+
+
+def _refreshed(
+    old: Recommender, log: Interactions, horizon: Duration | None, options: Options, record: Record
+) -> Recommender:
+    """The model of ``old``, fitted on. Its score is that of ``old`` on the rows that it lacks."""
+    start, options = time.monotonic(), replace(options, task=old.task)
+    record.decisions.append("Kept from the warm start: the model, its settings and repeats")
+    model = old.model.unfitted()
+    if horizon is not None and isinstance(model, Ranker):
+        model = model.altered({"horizon": horizon})
+    stored = old.histories.to_log(old.users, old.items)
+    if has_moments(stored, log):
+        new = log.take(np.asarray(log.times) > np.asarray(stored.times).max())
+        fold = Fold(stored, without_repeats(new, stored, old.task), options)
+        if fold.validation is not None:
+            record.decisions.append("The held-out scores are the warm start's, on the later rows")
+            on_device = (
+                old.model if old.model.device == options.device else copy.deepcopy(old.model)
+            )
+            record.score = fold.validation(on_device.to(options.device))
+            if earlier := last_folds(stored, horizon, options)[:1]:
+                Forecast([fold, fold, *earlier], horizon, options, record).rules(
+                    "Popularity", "BuyAgain"
+                )
+    rec = fit_and_score(model, log, None, replace(options, length=FOLLOW_UP), warm_start=old)[0]
+    record.tried(model, np.nan, time.monotonic() - start, "(kept)")["weight"] = 1.0
+    return rec

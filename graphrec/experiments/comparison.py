@@ -15,7 +15,7 @@ from graphrec.evaluation.lists import from_recommender
 from graphrec.evaluation.metrics import PER_USER, check_names, depth
 from graphrec.experiments import runs
 from graphrec.experiments.statistics import Estimate, holm
-from graphrec.models.blend import Entry
+from graphrec.models.composite import Entry
 from graphrec.serving import Recommender
 from graphrec.training import fit
 
@@ -30,13 +30,14 @@ Values = dict[tuple[str, str], pd.Series]
 
 def compare(
     models: Iterable[Entry] | Mapping[str, Entry],
-    split: Sequence[Interactions],
+    split: Sequence[Interactions] | Sequence[Sequence[Interactions]],
     seeds: int | Iterable[int] = 10,
     *,
     k: int = 20,
     metrics: str | Iterable[str] = ("recall", "ndcg"),
     baseline: str | None = None,
-    exclude_seen: bool = True,
+    repeats: bool | None = None,
+    exclude_seen: bool | None = None,
     **arguments: Any,
 ) -> pd.DataFrame:
     """Fit each model with each seed, and score it on the test part.
@@ -44,10 +45,12 @@ def compare(
     Args:
         models: A list, or a dict by name. A model can come with its own arguments of ``fit``, as
             in ``(SASRec(), {"sam": 0.5})``.
-        split: ``(train, val, test)``.
+        split: ``(train, val, test)``, or several of those, as ``split.rolling`` gives. A mean is
+            then the mean over the windows, and a user who is in several still counts as one.
         seeds: How many, or which.
         metrics: As in ``evaluate``. Coverage and times are always there.
         baseline: The name of the model that the others are tested against; by default the first.
+        repeats: As in ``fit``.
         arguments: Passed to every ``fit``. Under a ``checkpoint``, each run has its own folder.
 
     Returns:
@@ -58,7 +61,8 @@ def compare(
         baseline, ``p_value`` tests it paired by user, and ``p_holm`` is corrected for the number
         of models.
     """
-    named, (train, val, test), seeds = runs.named(models), runs.parts(split), runs.seeds(seeds)
+    named, splits, seeds = runs.named(models), runs.windows(split), runs.seeds(seeds)
+    arguments["repeats"] = repeats
     k, names = checks.whole("k", k), [metrics] if isinstance(metrics, str) else list(metrics)
     check_names(names, [*PER_USER, "coverage"])
     names = [name for name in names if name != "coverage"] or ["ndcg"]
@@ -69,12 +73,34 @@ def compare(
     results: dict[str, list[Values]] = defaultdict(list)
     for number, (name, (model, own)) in enumerate(named.items()):
         for seed in seeds:
-            start = time.perf_counter()
-            rec = fit(model, train, val, **runs.arguments(arguments | own, seed, f"model-{number}"))
-            seconds = {("all", "fit_seconds"): pd.Series([time.perf_counter() - start])}
-            results[name].append(_measure(rec, train, test, k, names, exclude_seen) | seconds)
-            del rec
+            windows = []
+            for window, (train, val, test) in enumerate(splits):
+                run = f"model-{number}" + (f"-window-{window}" if len(splits) > 1 else "")
+                start = time.perf_counter()
+                rec = fit(model, train, val, **runs.arguments(arguments | own, seed, run))
+                seconds = {("all", "fit_seconds"): pd.Series([time.perf_counter() - start])}
+                windows.append(_measure(rec, train, test, k, names, exclude_seen) | seconds)
+                del rec
+            results[name].append(_pooled(windows))
     return _table(results, baseline)
+
+
+def _pooled(windows: list[Values]) -> Values:
+    """One value a user, such that their mean is the mean of the windows' means.
+
+    A user's value is that mean plus their deviations in each window, each scaled to its part in
+    the mean. So the users' spread gives a standard error in which each is one cluster.
+    """
+    if len(windows) == 1:
+        return windows[0]
+    pooled = {}
+    for key in dict.fromkeys(key for window in windows for key in window):
+        frame = pd.concat(
+            [window[key] for window in windows if key in window], axis=1, ignore_index=True
+        )
+        deviations = (frame - frame.mean()) * len(frame) / (frame.count() * frame.shape[1])
+        pooled[key] = frame.mean().mean() + deviations.sum(axis=1)
+    return pooled
 
 
 def _measure(
@@ -83,7 +109,7 @@ def _measure(
     test: Interactions,
     k: int,
     names: list[str],
-    exclude_seen: bool,
+    exclude_seen: bool | None,
 ) -> Values:
     """Rank once, and score those lists for every group."""
     start = time.perf_counter()

@@ -12,7 +12,7 @@ from graphrec.data import Interactions
 from graphrec.evaluation import evaluate
 from graphrec.experiments import runs
 from graphrec.models import Model
-from graphrec.models.blend import Entry
+from graphrec.models.composite import Entry
 from graphrec.serving import Recommender
 from graphrec.training import fit
 

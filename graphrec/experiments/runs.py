@@ -8,7 +8,7 @@ from graphrec import checks
 from graphrec.data import Interactions
 from graphrec.data.interactions import require_rows
 from graphrec.models import Model
-from graphrec.models.blend import Entry, unpack
+from graphrec.models.composite import Entry, unpack
 
 
 def named(models: Iterable[Entry] | Mapping[str, Entry]) -> dict[str, tuple[Model, dict]]:
@@ -36,6 +36,12 @@ def parts(split: Sequence[Interactions]) -> tuple[Interactions, Interactions, In
     train, val, test = split
     require_rows(test, "the test log")
     return train, val, test
+
+
+def windows(split: Any) -> list[tuple[Interactions, Interactions, Interactions]]:
+    """One split or several, as a list."""
+    several = isinstance(split, Sequence) and len(split) and isinstance(split[0], Sequence)
+    return list(map(parts, split if several else [split]))
 
 
 def seeds(given: int | Iterable[int]) -> list[int]:

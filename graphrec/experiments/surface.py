@@ -35,7 +35,7 @@ class Surface:
                 "train + val"
             )
         model = copy.deepcopy(rec.model).eval()
-        data = Feedback.from_log(train).to(model.device)
+        data = Feedback.from_log(train, rec.task).to(model.device)
         self.objective = model.objectives(data, rec.recipe)[-1]
         groups = self.objective.parameter_groups()
         self.parameters: list[Tensor] = [p for g in groups for p in g["params"] if p.requires_grad]

@@ -14,10 +14,10 @@ from graphrec import checks, distributed, extras
 from graphrec.data import Interactions
 from graphrec.data.interactions import require_rows
 from graphrec.models import Model
-from graphrec.models.blend import altered
 from graphrec.serving import Recommender
 from graphrec.training import fit
-from graphrec.training.blending import chosen_score
+from graphrec.training.fitting import fit_and_score
+from graphrec.training.options import Options
 
 #: Draws settings of the model and arguments of ``fit`` from an Optuna trial.
 Space = Callable[[Any], tuple[dict[str, Any], dict[str, Any]]]
@@ -52,6 +52,7 @@ def tune(
     val: Interactions,
     trials: int = 20,
     *,
+    repeats: bool | None = None,
     timeout: float | None = None,
     space: Space | None = None,
     metric: str = "ndcg@20",
@@ -66,6 +67,7 @@ def tune(
 
     Args:
         trials: How many to run.
+        repeats: As in ``fit``.
         timeout: Seconds after which no further trial starts.
         space: In place of the model's own: a function from an Optuna trial to two dicts, the
             model's settings and arguments of ``fit``.
@@ -91,6 +93,7 @@ def tune(
             "trials, timeout and space"
         )
     arguments |= {"metric": metric, "seed": checks.seed(seed)}
+    arguments |= {} if repeats is None else {"repeats": repeats}
     study = _study(optuna, seed)
 
     def attempt(trial: Any, candidate: Model, drawn: dict[str, Any]) -> Tuning:
@@ -105,8 +108,9 @@ def tune(
                     raise optuna.TrialPruned
 
         watched: dict[str, Any] = chosen | {"on_epoch": report}
-        rec = fit(candidate, train, val, **watched)
-        return Tuning(rec, pd.DataFrame(), candidate, chosen, chosen_score(rec, metric))
+        whole = {name: watched.pop(name, None) for name in ("repeats", "warm_start")}
+        rec, score = fit_and_score(candidate, train, val, Options(**watched), **whole)
+        return Tuning(rec, pd.DataFrame(), candidate, chosen, score)
 
     start, trial = time.monotonic(), study.ask()
     best = attempt(trial, model, {})
@@ -121,7 +125,7 @@ def tune(
     while space and len(rows) < trials and distributed.from_leader(time.monotonic() < deadline):
         start, trial = time.monotonic(), study.ask()
         settings, drawn = space(trial)
-        candidate = altered(model, settings)
+        candidate = model.altered(settings)
         try:
             found = attempt(trial, candidate, drawn)
         except optuna.TrialPruned:

@@ -1,53 +1,55 @@
-"""Models: graph, sequential, closed-form, and blends of them."""
+"""Models: graph, sequential, closed-form, and those that are made of others.
 
-from graphrec.models.base import Model
-from graphrec.models.blend import Blend
-from graphrec.models.closed_form import EASE, GFCF, ChebyCF, Popularity, TransitionGraph
-from graphrec.models.graph.attentive import AttentiveGCN
-from graphrec.models.graph.gcmc import GCMC
-from graphrec.models.graph.hoprec import HOPRec
-from graphrec.models.graph.layered import LayeredModel
-from graphrec.models.graph.lightgcn import LightGCN
-from graphrec.models.graph.mf import MF
-from graphrec.models.graph.model import GraphModel
-from graphrec.models.graph.ngcf import NGCF
-from graphrec.models.graph.pinsage import PinSage
-from graphrec.models.graph.xsimgcl import XSimGCL
-from graphrec.models.sequential import (
-    BERT4Rec,
-    CL4SRec,
-    DuoRec,
-    GRU4Rec,
-    S3Rec,
-    SASRec,
-    SequenceModel,
-)
-from graphrec.models.vectors import VectorModel
+Each loads on first use, so that only graph models wait for PyG.
+"""
 
-__all__ = [
-    "EASE",
-    "GCMC",
-    "GFCF",
-    "MF",
-    "NGCF",
-    "AttentiveGCN",
-    "BERT4Rec",
-    "Blend",
-    "CL4SRec",
-    "ChebyCF",
-    "DuoRec",
-    "GRU4Rec",
-    "GraphModel",
-    "HOPRec",
-    "LayeredModel",
-    "LightGCN",
-    "Model",
-    "PinSage",
-    "Popularity",
-    "S3Rec",
-    "SASRec",
-    "SequenceModel",
-    "TransitionGraph",
-    "VectorModel",
-    "XSimGCL",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphrec.models.base import Model  # noqa: F401
+    from graphrec.models.blend import Blend  # noqa: F401
+    from graphrec.models.closed_form import *  # noqa: F403
+    from graphrec.models.graph.attentive import AttentiveGCN  # noqa: F401
+    from graphrec.models.graph.gcmc import GCMC  # noqa: F401
+    from graphrec.models.graph.hoprec import HOPRec  # noqa: F401
+    from graphrec.models.graph.layered import LayeredModel  # noqa: F401
+    from graphrec.models.graph.lightgcn import LightGCN  # noqa: F401
+    from graphrec.models.graph.mf import MF  # noqa: F401
+    from graphrec.models.graph.model import GraphModel  # noqa: F401
+    from graphrec.models.graph.ngcf import NGCF  # noqa: F401
+    from graphrec.models.graph.pinsage import PinSage  # noqa: F401
+    from graphrec.models.graph.xsimgcl import XSimGCL  # noqa: F401
+    from graphrec.models.ranker.model import Ranker  # noqa: F401
+    from graphrec.models.sequential import *  # noqa: F403
+    from graphrec.models.vectors import VectorModel  # noqa: F401
+
+_NAMES = {
+    "base": "Model",
+    "blend": "Blend",
+    "closed_form": "Popularity BuyAgain EASE ChebyCF GFCF TransitionGraph",
+    "graph.attentive": "AttentiveGCN",
+    "graph.gcmc": "GCMC",
+    "graph.hoprec": "HOPRec",
+    "graph.layered": "LayeredModel",
+    "graph.lightgcn": "LightGCN",
+    "graph.mf": "MF",
+    "graph.model": "GraphModel",
+    "graph.ngcf": "NGCF",
+    "graph.pinsage": "PinSage",
+    "graph.xsimgcl": "XSimGCL",
+    "ranker.model": "Ranker",
+    "sequential": "SequenceModel SASRec GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec",
+    "vectors": "VectorModel",
+}
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'graphrec.models' has no attribute {name!r}")
+        return getattr(import_module(f"graphrec.models.{_HOMES[name]}"), name)
+else:
+    __all__: list[str]

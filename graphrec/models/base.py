@@ -1,38 +1,55 @@
-"""The contract between a model and the loop, the scorer and the saved folder."""
+"""The contract between a model and what fits, tunes and saves it."""
 
+import copy
 import inspect
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from graphrec.data.feedback import Feedback, Query, Sizes
-from graphrec.data.ragged import Ragged
-from graphrec.losses import Loss
+from graphrec.data.feedback import Feedback, Sizes
+from graphrec.losses import Loss, Softmax
+from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
+from graphrec.scoring import Scorer
 
-#: :meth:`Model.contributions` tries the removal of at most this many of the latest items.
-MAX_REMOVALS = 200
+#: The values that are worth trying, in rising order, by the name of what they set.
+Space = dict[str, Sequence[Any]]
 
 
-class Model(nn.Module):
+class Model(Scorer, nn.Module):
     """A recommender made from settings alone. It knows nothing of files, IDs or metrics.
 
     A constructor stores each argument in an attribute of the same name. ``fit`` copies the model
-    and calls :meth:`build`, :meth:`start` and :meth:`objectives` in turn; ``load`` calls
-    :meth:`build` and :meth:`restore`, so all that scoring needs must be in the ``state_dict``.
-    Scoring happens in eval mode, without gradients, and changes nothing in the model.
+    and calls :meth:`build`, :meth:`start` and :meth:`objectives` in turn. The result, in eval mode,
+    is a :class:`~graphrec.scoring.Scorer`. ``load`` calls :meth:`build` and :meth:`restore`, so all
+    that scoring needs must be in the ``state_dict``.
     """
 
-    #: Whether the model needs a log with times.
+    #: Whether the model reads the order of a history, and so needs a log with times.
     needs_time: bool = False
-    #: Whether it is made of other models, which ``fit`` fits one by one.
-    fits_members: bool = False
+    #: The age at which a row counts half, for a model that has this setting.
+    half_life: str | float | None = None
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments."""
         parameters = inspect.signature(type(self)).parameters
         return {name: getattr(self, name) for name in parameters if hasattr(self, name)}
+
+    def altered(self, settings: Mapping[str, Any]) -> Self:
+        """An unfitted model with other ``settings``."""
+        return type(self)(**self.settings() | dict(settings)) if settings else self
+
+    def unfitted(self) -> Self:
+        """A new model with the same settings."""
+        return type(self)(**self.settings())
+
+    def twin(self) -> Self:
+        """A copy that shares this model's tensors and parts until it is given others."""
+        twin = copy.copy(self)
+        twin._buffers, twin._modules = dict(self._buffers), dict(self._modules)
+        return twin
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
@@ -41,8 +58,6 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return next((t.device for t in (*self.parameters(), *self.buffers())), torch.device("cpu"))
-
-    # Fitting
 
     def recipe(self, data: Feedback, loss: str | Loss | None, large: bool | None) -> Recipe | None:
         """The best known way to train on ``data``; ``None`` for a closed-form model.
@@ -67,6 +82,10 @@ class Model(nn.Module):
 
         ``users`` and ``items`` give each one's number in ``old``, or -1 for a new one.
         """
+        raise ValueError(
+            f"{type(self).__name__} cannot take over from warm_start, as it does not define "
+            "inherit: define that, or fit it to the whole log"
+        )
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         """The stages of training, the validated one last. This leaves the weights alone."""
@@ -80,39 +99,31 @@ class Model(nn.Module):
                 setattr(self.get_submodule(owner), buffer, state[name])
         self.load_state_dict(state, assign=True)
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Settings and arguments of ``fit`` that are worth tuning, drawn from an Optuna trial."""
-        return {}, {}
+    # Choosing
 
-    # Scoring
+    def cost(self, data: Feedback, recipe: Recipe | None, speed: Speed) -> Cost:
+        """The time that fitting and listing will take, by which ``auto`` plans."""
+        return Cost(0.0, speed.listing(data))
 
-    def enrol(self, query: Query) -> Self:
-        """A model in which person ``n`` of ``query`` is user ``n``. This one stays as it is."""
-        return self
+    def space(self) -> Space:
+        """What ``tune`` and ``auto`` search, the most important first.
 
-    def item_vectors(self) -> Tensor | None:
-        """``float32 [items, dim]``, ready-made, if scores are dot products; else ``None``."""
-        return None
-
-    def user_vectors(self, query: Query) -> Tensor:
-        """``float32 [people, dim]``, for a model that has :meth:`item_vectors`."""
-        raise NotImplementedError(f"{type(self).__name__} must define user_vectors")
-
-    def scores(self, query: Query) -> Tensor:
-        """``float32 [people, items]``. Callers keep ``query`` small enough for that."""
-        items = self.item_vectors()
-        if items is None:
-            raise NotImplementedError(f"{type(self).__name__} must define scores or item_vectors")
-        return self.user_vectors(query) @ items.T
-
-    def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
-        """Distinct items of one person's history, and how much each adds to the score of ``item``.
-
-        By default, that is how far the score falls when the item is taken out of the history.
+        A name is a setting, an argument of ``fit``, or the softmax's ``temperature`` or ``kappa``.
         """
-        history = query.histories.values.tolist()
-        own = list(dict.fromkeys(reversed(history)))[:MAX_REMOVALS]
-        variants = [history] + [[kept for kept in history if kept != gone] for gone in own]
-        people = Query.anonymous(Ragged.from_lists(variants).to(query.users.device))
-        scores = self.scores(people)[:, item]
-        return query.users.new_tensor(own), scores[0] - scores[1:]
+        return {}
+
+    def at(self, point: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings and the arguments of ``fit`` for a point of :meth:`space`."""
+        settings = {name: x for name, x in point.items() if name in self.settings()}
+        arguments = {name: x for name, x in point.items() if name not in settings}
+        if "temperature" in arguments:
+            arguments["loss"] = Softmax(arguments.pop("temperature"), arguments.pop("kappa"))
+        return settings, arguments
+
+    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """:meth:`at` a point that an Optuna trial draws from between the ends of :meth:`space`."""
+        point = {}
+        for name, (low, *_, high) in self.space().items():
+            suggest = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+            point[name] = suggest(name, low, high, log=0 < 6.5 * low <= high)
+        return self.at(point)

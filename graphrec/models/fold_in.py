@@ -15,7 +15,9 @@ MAX_CANDIDATES = 50_000
 USERS_AT_ONCE = 256
 
 
-def fold_in(seen: Ragged, items: Tensor, sharpness: float, kappa: float) -> Tensor:
+def fold_in(
+    seen: Ragged, items: Tensor, sharpness: float, kappa: float, weights: Tensor | None = None
+) -> Tensor:
     r"""Unit vectors that minimise the softmax loss of their histories, with ``items`` frozen.
 
     .. math:: \kappa \ln \sum_j \exp(x \cdot v_j / \tau) - x \cdot \bar v / \tau
@@ -27,14 +29,17 @@ def fold_in(seen: Ragged, items: Tensor, sharpness: float, kappa: float) -> Tens
         seen: Each user's distinct items.
         items: ``[items, dim]``.
         sharpness: :math:`1 / \tau`.
+        weights: Of ``seen`` in the mean; by default, equal.
     """
     candidates = items[:: -(-len(items) // MAX_CANDIDATES)]
+    weights = torch.ones_like(seen.values, dtype=items.dtype) if weights is None else weights
     folded = []
     for start in range(0, len(seen), USERS_AT_ONCE):
-        some = seen.between(start, start + USERS_AT_ONCE)
+        some, first = seen.between(start, start + USERS_AT_ONCE), int(seen.ptr[start])
+        own = weights[first : first + len(some.values), None]
         totals = items.new_zeros(len(some), items.shape[1])
-        totals.index_add_(0, some.rows, items[some.values])
-        means = totals / some.lengths.clamp(min=1).unsqueeze(1)
+        totals.index_add_(0, some.rows, items[some.values] * own)
+        means = totals / own.new_zeros(len(some), 1).index_add_(0, some.rows, own).clamp(min=1)
         vectors = _descend(means, candidates, sharpness, kappa)
         folded.append(vectors * (some.lengths > 0).unsqueeze(1))
     return torch.cat(folded)

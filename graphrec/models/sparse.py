@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphrec import ops
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, offsets
 
 #: Columns of a dense operand that are worked on at a time, so that they stay in the cache.
 CPU_COLUMNS, GPU_COLUMNS = 64, 256
@@ -64,10 +64,21 @@ class Sparse:
         graph = self.graph
         return Sparse(graph, self.weight * rows[graph.row] * columns[graph.col])
 
+    def renumbered(self, places: Tensor, width: int) -> "Sparse":
+        """The matrix with each column moved to its place, and without those whose place is -1."""
+        col = places[self.graph.col]
+        kept = col >= 0
+        graph = ops.Adjacency(offsets(kept.long())[self.graph.ptr], col[kept], width)
+        return Sparse(graph, self.weight[kept])
+
     def normalised(self) -> "Sparse":
-        """Each entry divided by the root of the numbers of edges in its row and in its column."""
-        columns = torch.bincount(self.graph.col, minlength=self.shape[1])
-        return self.scaled(self.graph.lengths.float().rsqrt(), columns.float().rsqrt())
+        """Each entry divided by the root of the sums of its row and of its column."""
+        rows = self.weight.new_zeros(self.shape[0]).index_add_(0, self.graph.row, self.weight)
+        return self.scaled(rows.rsqrt(), self.column_sums().rsqrt())
+
+    def column_sums(self) -> Tensor:
+        """``[columns]``."""
+        return self.weight.new_zeros(self.shape[1]).index_add_(0, self.graph.col, self.weight)
 
     def columns(self, start: int, stop: int) -> Tensor:
         """Rows ``start`` to ``stop`` as the columns of a dense matrix."""

@@ -25,7 +25,7 @@ NOISE = 1e-5
 
 @torch.no_grad()
 def singular_vectors(
-    data: Feedback, rank: int, iterations: int = 12
+    data: Feedback, rank: int, iterations: int = 12, weights: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """``U [users, r]``, ``s [r]`` and ``V [items, r]``, largest first, on the device of ``data``.
 
@@ -34,8 +34,9 @@ def singular_vectors(
 
     Args:
         iterations: Products with the matrix and its transpose. Small logs are solved exactly.
+        weights: The entries of :math:`R` at ``data.seen``; by default, ones.
     """
-    matrix = Sparse.of(data.seen, data.num_items).normalised()
+    matrix = Sparse.of(data.seen, data.num_items, weights).normalised()
     if data.num_users < data.num_items:
         return _decompose(matrix, matrix.T, rank, iterations)
     items, values, users = _decompose(matrix.T, matrix, rank, iterations)

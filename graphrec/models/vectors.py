@@ -1,6 +1,5 @@
 """Serving from stored vectors, for known users and new ones."""
 
-import copy
 from typing import Self
 
 import torch
@@ -68,8 +67,7 @@ class VectorModel(Model):
         everyone = torch.arange(len(self.users), device=query.users.device)
         if torch.equal(query.users, everyone):
             return self
-        enrolled = copy.copy(self)
-        enrolled._buffers = dict(self._buffers)
+        enrolled = self.twin()
         enrolled.users = self.user_vectors(query)
         enrolled.trained_as = self.trained_as[query.users].masked_fill(query.users < 0, -1)
         return enrolled
@@ -82,7 +80,7 @@ class VectorModel(Model):
             return self.users.index_select(0, query.users)
         vectors = self.users[query.users]
         new = (query.users < 0).nonzero().squeeze(1)
-        vectors[new] = self._fold_in(query.histories.select(new).distinct())
+        vectors[new] = self._fold_in(*query.histories.select(new).weighted(self.half_life))
         return vectors
 
     def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
@@ -99,10 +97,10 @@ class VectorModel(Model):
         """``[tasks, own]``: how much each of the user's ``own`` items counts in each task."""
         return self.lengths.new_ones(len(self.widths), len(own)) / len(own)
 
-    def _fold_in(self, seen: Ragged) -> Tensor:
+    def _fold_in(self, seen: Ragged, weights: Tensor | None) -> Tensor:
         tasks = self.items.split(self.widths.tolist(), dim=1)
         folded = [
-            length * fold_in(seen, items, float(sharpness), float(self.kappa))
+            length * fold_in(seen, items, float(sharpness), float(self.kappa), weights)
             for items, length, sharpness in zip(tasks, self.lengths, self.sharpness, strict=True)
         ]
         return torch.cat(folded, dim=1)

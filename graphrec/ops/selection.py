@@ -1,5 +1,7 @@
 """Exact top-k selection in plain torch, for devices other than the CPU."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -11,14 +13,36 @@ NOT_A_NUMBER = (
 )
 
 
+class Ties(NamedTuple):
+    """The items in the ``order`` in which they win ties, and each one's place there; on the CPU."""
+
+    order: Tensor
+    places: Tensor
+
+    @classmethod
+    def by(cls, counts: Tensor) -> "Ties":
+        """The higher count wins, and then the lower number."""
+        order = counts.argsort(descending=True, stable=True)
+        return cls(order, torch.empty_like(order).scatter_(0, order, torch.arange(len(order))))
+
+
 def of_scores(
-    scores: Tensor, k: int, hidden: Ragged | None, allowed: Tensor | None
+    scores: Tensor, k: int, hidden: Ragged | None, allowed: Tensor | None, ties: Ties | None = None
 ) -> tuple[Tensor, Tensor]:
     """The numbers and the values of the ``k`` best columns in each row of ``scores``."""
-    count = scores.shape[1]
     scores = scores.clone() if allowed is None else scores.where(allowed, -torch.inf)
     if hidden is not None:
         scores[hidden.rows, hidden.values] = -torch.inf
+    if ties is None:
+        return _best(scores, k)
+    order = ties.order.to(scores.device)
+    places, best = _best(scores.index_select(1, order), k)
+    return order[places].masked_fill_(places < 0, -1), best
+
+
+def _best(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The same with nothing left out, and ties going to the lower column."""
+    count = scores.shape[1]
     best, items = scores.topk(min(k + 1, count))
     if best.isnan().any():
         raise ValueError(NOT_A_NUMBER)

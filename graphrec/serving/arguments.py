@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -11,8 +12,11 @@ import torch
 from torch import Tensor
 
 from graphrec import checks
+from graphrec.data.clock import Clock
+from graphrec.data.events import Events
 from graphrec.data.interactions import Interactions, require_times
 from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
 
@@ -91,13 +95,22 @@ def falls_back(unknown: str) -> bool:
     return checks.one_of("unknown", unknown, "error", "popular") == "popular"
 
 
-def histories(given: Any, items: Vocabulary, model: Model) -> tuple[pd.Index, Ragged]:
-    """The people of a mapping, a log or its DataFrame, and their known items in time order."""
+def histories(
+    given: Any, items: Vocabulary, model: Model, stored: Events
+) -> tuple[pd.Index, Events]:
+    """The people of a mapping, a log or its DataFrame, and their known items in time order.
+
+    Their rows keep their times if the clock of the ``stored`` ones can read them.
+    """
+    times = None
     if isinstance(given, Interactions | pd.DataFrame):
         given = log(given, model)
-        order = given.time_order()
-        people, owners = given.users.ids, torch.tensor(given.user_numbers[order]).long()
+        order = given.history_order()
+        people, lengths = given.users.ids, torch.from_numpy(np.bincount(given.user_numbers))
         ids = given.items.take(given.item_numbers[order])
+        times = (
+            _comparable(given._times.take(order), stored) if given._times and len(given) else None
+        )
     elif isinstance(given, Mapping | pd.Series):
         rows = [listed("a history", row) for _, row in given.items()]
         people, ids = _labels(list(given.keys())), list(chain(*rows))
@@ -106,7 +119,7 @@ def histories(given: Any, items: Vocabulary, model: Model) -> tuple[pd.Index, Ra
                 f"{some(people, people.duplicated())} has several histories: give each person "
                 "one list, as in frame.groupby('user')['item'].agg(list)"
             )
-        owners = torch.repeat_interleave(torch.tensor([len(row) for row in rows], dtype=torch.long))
+        lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
     else:
         raise TypeError(
             "histories must map each person to their items, as in {'visitor': [318, 858]}, "
@@ -119,8 +132,18 @@ def histories(given: Any, items: Vocabulary, model: Model) -> tuple[pd.Index, Ra
             f"had no training row: {some(ids, numbers < 0)}",
             stacklevel=3,
         )
-    kept = torch.from_numpy(numbers >= 0)
-    return people, Ragged.from_pairs(owners[kept], torch.from_numpy(numbers)[kept], len(people))
+    events = Events(offsets(lengths), torch.from_numpy(numbers), times, stored.clock)
+    return people, events.where(events.values >= 0) if (numbers < 0).any() else events
+
+
+def _comparable(times: Times, stored: Events) -> Times | None:
+    """``times`` in the type of the stored ones, or ``None`` if they give no more than an order."""
+    if stored.times is None or stored.clock is None or times.kind != stored.times.kind:
+        return None
+    if stored.clock.kind == "dates":
+        return replace(times, values=times.values.astype(stored.times.values.dtype))
+    own = Clock.of(times)
+    return times if (own.kind, own.tick) == (stored.clock.kind, stored.clock.tick) else None
 
 
 def filters(

@@ -32,10 +32,23 @@ class _CustomError(Exception):
     """A setting that JSON cannot hold."""
 
 
-def registry() -> dict[str, type[Model]]:
-    """The only classes that a folder can name."""
-    exported = (VectorModel, *(getattr(models, name) for name in models.__all__))
-    return {c.__name__: c for c in exported if isinstance(c, type) and issubclass(c, Model)}
+class KnownUsers(VectorModel):
+    """The saved vectors of a caller's own sequence model, without the encoder that made them."""
+
+    def user_vectors(self, query: Query) -> Tensor:
+        if (query.users < 0).any():
+            raise ValueError(
+                "the saved model is a sequence model of the caller's own, and its vectors cannot "
+                "read a new history in order: use load(path, model=...) with the model that was "
+                "fitted"
+            )
+        return super().user_vectors(query)
+
+
+def saved_class(name: str) -> type[Model] | None:
+    """The class of this name, among the only ones that a folder can name."""
+    own: dict[str, type[Model]] = {"KnownUsers": KnownUsers}
+    return getattr(models, name) if name in models.__all__ else own.get(name)
 
 
 def describe(model: Model, everyone: Query) -> tuple[Blueprint, dict[str, Tensor]]:
@@ -43,7 +56,7 @@ def describe(model: Model, everyone: Query) -> tuple[Blueprint, dict[str, Tensor
     paths = {id(module): path for path, module in model.named_modules()}
     blueprint = _encode(model, paths)
     tensors = {_WEIGHTS + name: tensor for name, tensor in model.state_dict().items()}
-    for custom in _customs(blueprint):
+    for custom in customs(blueprint):
         part: Any = model.get_submodule(custom["path"])
         for name, tensor in _vectors(part, everyone).items():
             tensors[f"{_VECTORS}{custom['path']}/{name}"] = tensor
@@ -63,12 +76,12 @@ def rebuild(
     parts: dict[str, Model] = {}
     # Constructors draw first weights, which must not use up the caller's random numbers.
     with rewinding():
-        for custom in _customs(blueprint):
+        for custom in customs(blueprint):
             path = custom["path"]
             if given is not None:
                 parts[path] = _given_part(custom, given)
                 continue
-            parts[path] = VectorModel()
+            parts[path] = KnownUsers() if custom["ordered"] else VectorModel()
             prefix = f"{path}." if path else ""
             state = {name: t for name, t in state.items() if not name.startswith(prefix)}
             state |= {prefix + name: t for name, t in _stand_in_state(custom, tensors).items()}
@@ -89,11 +102,11 @@ def _encode(value: Any, paths: dict[int, str]) -> Any:
     if isinstance(value, Model):
         name = type(value).__name__
         try:
-            if registry().get(name) is not type(value):
+            if saved_class(name) is not type(value):
                 raise _CustomError
             settings = {key: _encode(one, paths) for key, one in value.settings().items()}
         except _CustomError:
-            return {"class": name, "path": paths[id(value)]}
+            return {"class": name, "path": paths[id(value)], "ordered": value.needs_time}
         return {"class": name, "settings": settings}
     if isinstance(value, np.generic | np.ndarray | Tensor):
         value = value.tolist()
@@ -115,18 +128,19 @@ def _decode(value: Any, parts: dict[str, Model]) -> Any:
         return tuple(_decode(value["tuple"], parts))
     if "path" in value:
         return parts[value["path"]]
-    if value["class"] not in registry():
+    if (kind := saved_class(value["class"])) is None:
         raise ValueError(f"this version of graphrec has no model called {value['class']!r}")
     settings = {key: _decode(one, parts) for key, one in value["settings"].items()}
-    return registry()[value["class"]](**settings)
+    return kind(**settings)
 
 
-def _customs(value: Any) -> Iterator[Blueprint]:
-    if isinstance(value, dict) and value.keys() == {"class", "path"}:
+def customs(value: Any) -> Iterator[Blueprint]:
+    """The blueprints of the custom models in the blueprint ``value``."""
+    if isinstance(value, dict) and {"class", "path"} <= value.keys():
         yield value
     elif isinstance(value, dict | list):
         for one in value.values() if isinstance(value, dict) else value:
-            yield from _customs(one)
+            yield from customs(one)
 
 
 def _given_part(custom: Blueprint, given: Model) -> Model:

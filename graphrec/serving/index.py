@@ -10,8 +10,8 @@ from torch import Tensor
 from graphrec import extras, forking, ranking
 from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
-from graphrec.models import Model
-from graphrec.ranking import Ranking
+from graphrec.ops.selection import Ties
+from graphrec.scoring import Ranking, Scorer, Table
 from graphrec.serving import lists
 
 _ITEMS_AT_ONCE = 32_768
@@ -66,53 +66,54 @@ class Index:
 
     @torch.no_grad()
     def rank(
-        self, model: Model, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
+        self,
+        model: Scorer,
+        query: Query,
+        k: int,
+        hidden: Ragged | None,
+        allowed: Tensor | None,
+        ties: Ties,
     ) -> Ranking:
         """Like the exact scorer, which takes over where filters leave too few candidates."""
         items, count = model.item_vectors(), max(self.breadth, 2 * k)
         if items is None or count >= len(items) or not len(query):
-            return lists.ranked(model, query, k, hidden, allowed)
+            return lists.ranked(model, query, k, hidden, allowed, ties)
+
+        def few(people: Query, own: Ragged | None) -> Ranking:
+            # NumPy does the small steps, where the cost of a call to torch would show.
+            users = model.user_vectors(people if items.is_cpu else people.to(items.device))
+            candidates, usable = self._candidates(users.cpu().numpy(), count, own, allowed)
+            order = np.arange(len(users))[:, None], ties.places.numpy()[candidates].argsort()
+            candidates, usable = candidates[order], usable[order]
+            numbered = Query(torch.arange(len(users), device=items.device), people.histories)
+            exact = Table(users, items).scores_at(
+                numbered, torch.from_numpy(candidates).to(items.device)
+            )
+            scores = np.where(usable, exact.cpu().numpy(), -np.inf)
+            places, best = ranking.top_k(torch.from_numpy(scores), k)
+            found = Ranking(torch.from_numpy(candidates[order[0], places.numpy()]), best)
+            # The best k of few candidates reach into the far ones, where a search misses most.
+            if len(starved := np.flatnonzero(usable.sum(1) < max(k, count // 4))):
+                rows = torch.from_numpy(starved)
+                own = None if own is None else own.select(rows)
+                found.items[rows], found.scores[rows] = lists.ranked(
+                    model, people.select(rows), k, own, allowed, ties
+                )
+            return found
+
         step = max(1, _FLOATS_AT_ONCE // (count * items.shape[1]))
         if len(query) <= step:
-            return self._rank_few(model, items, query, k, count, hidden, allowed)
-        pieces = []
-        for start in range(0, len(query), step):
-            own = None if hidden is None else hidden.between(start, start + step)
-            people = query.between(start, start + step)
-            pieces.append(self._rank_few(model, items, people, k, count, own, allowed))
+            return few(query, hidden)
+        pieces = [
+            few(query.between(at, at + step), hidden and hidden.between(at, at + step))
+            for at in range(0, len(query), step)
+        ]
         return Ranking(*map(torch.cat, zip(*pieces, strict=True)))
-
-    def _rank_few(
-        self,
-        model: Model,
-        items: Tensor,
-        query: Query,
-        k: int,
-        count: int,
-        hidden: Ragged | None,
-        allowed: Tensor | None,
-    ) -> Ranking:
-        """NumPy does the small steps, where the cost of a call to torch would show."""
-        users = model.user_vectors(query if items.is_cpu else query.to(items.device))
-        candidates, usable = self._candidates(users.cpu().numpy(), count, hidden, allowed)
-        numbers = torch.from_numpy(candidates.ravel()).to(items.device)
-        vectors = items.index_select(0, numbers).cpu().numpy().reshape(*candidates.shape, -1)
-        scores = np.where(usable, np.einsum("pcd,pd->pc", vectors, users.cpu().numpy()), -np.inf)
-        places, best = ranking.top_k(torch.from_numpy(scores), k)
-        found = Ranking(torch.from_numpy(np.take_along_axis(candidates, places.numpy(), 1)), best)
-        # The best k of few candidates reach into the far ones, where a search misses most.
-        starved = np.flatnonzero(usable.sum(1) < max(k, count // 4))
-        if len(starved):
-            rows = torch.from_numpy(starved)
-            people = Query(query.users[rows], query.histories.select(rows))
-            own = None if hidden is None else hidden.select(rows)
-            found.items[rows], found.scores[rows] = lists.ranked(model, people, k, own, allowed)
-        return found
 
     def _candidates(
         self, users: np.ndarray, count: int, hidden: Ragged | None, allowed: Tensor | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """``[people, count]`` item numbers, sorted for the sake of ties, and which may be shown."""
+        """``[people, count]`` item numbers, and which may be shown."""
         with self.lock:
             threads = min(len(users), torch.get_num_threads())
             matches = self.graph.search(_bytes(users), count, threads=threads)

@@ -9,66 +9,42 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from graphrec import ops, ranking
+from graphrec import ranking
 from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.models import Model
-from graphrec.ranking import Ranking
+from graphrec.ops.selection import Ties
+from graphrec.scoring import Ranking, Scorer
 
 try:
     import pandas.api.internals as _internals
 except ImportError:  # before pandas 3
     _internals = None
 
-Ranker = Callable[[Query, int, Ragged | None, Tensor | None], Ranking]
+Lister = Callable[[Query, int, Ragged | None, Tensor | None], Ranking]
 
 _PEOPLE_AT_ONCE = 4096
 
 
-class Table(Model):
-    """Given vectors, in the form that the scorer takes."""
-
-    def __init__(self, users: Tensor, items: Tensor) -> None:
-        super().__init__()
-        self.users, self.items = users, items
-
-    @classmethod
-    def of_cosines(cls, items: Tensor) -> "Table":
-        """The table in which user ``n`` is item ``n``, and scores are cosines."""
-        directions = ops.unit(items)
-        return cls(directions, directions)
-
-    @property
-    def device(self) -> torch.device:
-        return self.items.device
-
-    def item_vectors(self) -> Tensor:
-        return self.items
-
-    def user_vectors(self, query: Query) -> Tensor:
-        return self.users[query.users]
-
-
 def ranked(
-    model: Model, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None = None
+    model: Scorer, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None, ties: Ties
 ) -> Ranking:
     """The scorer's lists, with arguments and results on the CPU wherever the model is."""
     if not len(query):
         return Ranking(torch.empty(0, 0, dtype=torch.long), torch.empty(0, 0))
     device = model.device
     if device.type == "cpu":
-        return ranking.rank(model, query, k, hidden, allowed)
+        return ranking.rank(model, query, k, hidden, allowed, ties)
     hidden = None if hidden is None else hidden.to(device)
     allowed = None if allowed is None else allowed.to(device)
-    found = ranking.rank(model, query.to(device), k, hidden, allowed)
+    found = ranking.rank(model, query.to(device), k, hidden, allowed, ties)
     return Ranking(found.items.cpu(), found.scores.cpu())
 
 
 def either(
     chosen: Tensor,
-    first: Ranker,
-    second: Ranker,
+    first: Lister,
+    second: Lister,
     query: Query,
     k: int,
     hidden: Ragged | None,
@@ -79,15 +55,15 @@ def either(
         return (first if chosen.any() else second)(query, k, hidden, allowed)
     groups = chosen.nonzero()[:, 0], (~chosen).nonzero()[:, 0]
     parts = []
-    for ranker, rows in zip((first, second), groups, strict=True):
-        people = Query(query.users[rows], query.histories.select(rows))
-        parts.append(ranker(people, k, None if hidden is None else hidden.select(rows), allowed))
+    for lister, rows in zip((first, second), groups, strict=True):
+        own = None if hidden is None else hidden.select(rows)
+        parts.append(lister(query.select(rows), k, own, allowed))
     order = torch.cat(groups).argsort()
     return Ranking(*(torch.cat(halves)[order] for halves in zip(*parts, strict=True)))
 
 
 @torch.no_grad()
-def user_vectors(model: Model, query: Query) -> Tensor:
+def user_vectors(model: Scorer, query: Query) -> Tensor:
     """A new CPU tensor with the vector of each person, worked out a few thousand at a time."""
     starts = range(0, len(query), _PEOPLE_AT_ONCE)
     pieces = (query.between(start, start + _PEOPLE_AT_ONCE).to(model.device) for start in starts)

@@ -11,20 +11,24 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from graphrec import checks
-from graphrec.data.feedback import Query, Sizes
+from graphrec import checks, ops, ranking
+from graphrec.data.clock import latest_span
+from graphrec.data.events import Events
+from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
+from graphrec.data.task import Task
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
 from graphrec.models.objective import Recipe
-from graphrec.ranking import Ranking
+from graphrec.ops.selection import Ties
+from graphrec.scoring import Ranking, Scorer, Table
 from graphrec.serving import arguments, lists, storage
 from graphrec.serving.index import Index
-from graphrec.serving.timeline import Timeline
 
-_NEW_USER = "use recommend_for with their items, update with their rows, or unknown='popular'"
 _NEW_ITEM = "only items with a training row have scores"
+#: For what is popular now, a user's weight halves in this share of the span of the latest rows.
+POPULAR_NOW = 0.5
 
 
 class Embeddings(NamedTuple):
@@ -35,24 +39,20 @@ class Embeddings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recommender:
+class Recommender(storage.Contents):
     """What ``fit``, ``auto`` and ``load`` return. It never changes, so threads can share it.
 
     Attributes:
         model: The fitted model, in eval mode.
+        users: The users with a history.
         items: The items that can be recommended: those with a training row.
+        histories: Each user's item numbers in time order, on the CPU.
         history: One row an epoch of training, with ``loss`` and ``seconds``.
         sizes: The numbers of users, items and attributes that the model was trained on.
         recipe: How the model was trained; ``None`` if it is closed-form or was loaded.
     """
 
-    model: Model
-    items: Vocabulary
-    timeline: Timeline
-    history: pd.DataFrame
-    sizes: Sizes
     recipe: Recipe | None = None
-    index: Index | None = None
 
     @classmethod
     def from_logs(
@@ -63,34 +63,31 @@ class Recommender:
         *,
         history: pd.DataFrame,
         recipe: Recipe | None = None,
+        task: Task | None = None,
     ) -> "Recommender":
         """Serve ``model``, fitted on ``train``, with the rows of ``val`` as further history."""
-        log = train + val if val is not None and len(val) else train
-        timeline = Timeline.from_log(log, train.items)
-        model.eval().zero_grad()
-        model = _enrolled(model, torch.from_numpy(train.users.numbers(timeline.users)), timeline)
         num_attributes = len(train.attributes.edges(train.items)[1]) if train.attributes else 0
-        sizes = Sizes(train.num_users, train.num_items, num_attributes)
-        return cls(model, train.items, timeline, history, sizes, recipe)
+        sizes, task = Sizes(train.num_users, train.num_items, num_attributes), task or Task()
+        model.eval().zero_grad()
+        users, histories = _known_rows(train + val if val is not None else train, train.items)
+        if val is not None and len(val):
+            model = _enrolled(model, torch.from_numpy(train.users.numbers(users)), histories, task)
+        return cls(model, users, train.items, histories, history, sizes, task, recipe=recipe)
 
     def with_model(self, model: Model) -> "Recommender":
         """The same users and items, served by another fitted model that numbers them alike."""
         return replace(self, model=model.eval(), index=None)
 
     @property
-    def users(self) -> Vocabulary:
-        """The users with a history."""
-        return self.timeline.users
-
-    @property
-    def histories(self) -> Ragged:
-        """Each user's item numbers in time order, on the CPU."""
-        return self.timeline.histories
+    def repeats(self) -> bool:
+        """Whether a user's own items can be in their list, unless ``exclude_seen`` says."""
+        return self.task.repeats
 
     def __repr__(self) -> str:
         return (
             f"Recommender({self.model!r}, users={len(self.users):,}, items={len(self.items):,}, "
-            f"interactions={len(self.histories.values):,}{', indexed' if self.index else ''})"
+            f"interactions={len(self.histories.values):,}{', repeats' if self.repeats else ''}"
+            f"{', indexed' if self.index else ''})"
         )
 
     def recommend(
@@ -98,7 +95,7 @@ class Recommender:
         users: Any = None,
         k: int = 10,
         *,
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = None,
         allow: Any = None,
         deny: Any = None,
         unknown: Literal["error", "popular"] = "error",
@@ -108,17 +105,19 @@ class Recommender:
         Args:
             users: One ID or several; all users by default. A repeated ID gets one list.
             k: The length of a list. It is shorter where fewer items are left.
-            exclude_seen: Whether to hide the items of the user's history.
+            exclude_seen: Whether to hide the items of the user's history; by default, unless
+                :attr:`repeats` is set.
             allow: The only items to choose from.
             deny: Items to hide from everyone, or a DataFrame of ``user`` and ``item`` pairs.
-            unknown: With ``"popular"``, unknown users get the items with the most users, and a
+            unknown: With ``"popular"``, unknown users get the items that are popular now, and a
                 ``fallback`` column marks their rows.
         """
         fallback = arguments.falls_back(unknown)
         if users is None:
             people, numbers = self.users.ids, np.arange(len(self.users))
         else:
-            people, numbers = arguments.people(users, self.users, None if fallback else _NEW_USER)
+            advice = None if fallback else _new_user_advice()
+            people, numbers = arguments.people(users, self.users, advice)
         query = self._query(torch.from_numpy(numbers))
         return self._serve(people, query, k, exclude_seen, allow, deny, fallback)
 
@@ -127,7 +126,7 @@ class Recommender:
         histories: Any,
         k: int = 10,
         *,
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = None,
         allow: Any = None,
         deny: Any = None,
         unknown: Literal["error", "popular"] = "error",
@@ -140,19 +139,20 @@ class Recommender:
             unknown: What a person gets who has no known item.
         """
         fallback = arguments.falls_back(unknown)
-        people, rows = arguments.histories(histories, self.items, self.model)
+        people, rows = arguments.histories(histories, self.items, self.model, self.histories)
         empty = (rows.lengths == 0).numpy()
         if empty.any() and not fallback:
             raise ValueError(
                 f"the history of {arguments.some(people, empty)} has no known item: "
-                "pass unknown='popular' to give such people popular items"
+                f"pass {checks.option('unknown', 'popular')} to give such people popular items"
             )
-        return self._serve(people, Query.anonymous(rows), k, exclude_seen, allow, deny, fallback)
+        query = Query.anonymous(rows, self.task)
+        return self._serve(people, query, k, exclude_seen, allow, deny, fallback)
 
-    def rank(self, user_numbers: Tensor, k: int, exclude_seen: bool = True) -> Ranking:
+    def rank(self, user_numbers: Tensor, k: int, exclude_seen: bool | None = None) -> Ranking:
         """The lists of :meth:`recommend`, in numbers instead of IDs."""
         query = self._query(user_numbers)
-        return self._rank(query, k, query.histories if exclude_seen else None, None)
+        return self._rank(query, k, self.task.hidden(query.histories, exclude_seen), None)
 
     def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
         """The items most like each of ``items``: columns ``query``, ``item``, ``score``, ``rank``.
@@ -162,11 +162,13 @@ class Recommender:
         """
         k = checks.whole("k", k)
         ids, numbers = arguments.people(items, self.items, _NEW_ITEM, kind="item")
-        own = Ragged(torch.arange(len(numbers) + 1), torch.from_numpy(numbers))
-        if self._cosines is None:
-            found = lists.ranked(self.model, Query.anonymous(own), k, own)
-        else:
-            found = lists.ranked(self._cosines, Query(own.values, own), k, own)
+        own = Events(
+            torch.arange(len(numbers) + 1), torch.from_numpy(numbers), None, self.histories.clock
+        )
+        query = Query.anonymous(own) if self._cosines is None else Query(own.values, own)
+        found = lists.ranked(
+            self._cosines or self.model.likeness(), query, k, own, None, self._ties
+        )
         return lists.table("query", ids, found, self.items)
 
     @torch.no_grad()
@@ -187,8 +189,9 @@ class Recommender:
     def update(self, new_log: Interactions | pd.DataFrame) -> "Recommender":
         """A recommender that also knows the rows and users of ``new_log``, without retraining.
 
-        Users with new rows are served from their whole history, as in :meth:`recommend_for`. Rows
-        with an unknown item are counted in a warning; ``fit(warm_start=)`` learns such items.
+        Users with new rows are served from their whole history, as in :meth:`recommend_for`.
+        "Now" moves to the latest row, and counts and trends follow. Rows with an unknown item are
+        counted in a warning; ``fit(warm_start=)`` learns such items.
         """
         log = arguments.log(new_log, self.model)
         strange = self.items.numbers(log.items) < 0
@@ -201,8 +204,14 @@ class Recommender:
             )
         if strange.all():
             return replace(self)
-        timeline, origins = self.timeline.merged(Timeline.from_log(log, self.items))
-        return replace(self, model=_enrolled(self.model, origins, timeline), timeline=timeline)
+        changed, new = _known_rows(log, self.items)
+        users = self.users.union(changed)
+        places, new_places = (torch.from_numpy(users.numbers(v)) for v in (self.users, changed))
+        histories = self.histories.merged(places, new, new_places, len(users))
+        numbers = places.new_full((len(users),), -1)
+        numbers[places], numbers[new_places] = torch.arange(len(places)), -1
+        model = _enrolled(self.model, numbers, histories, self.task)
+        return replace(self, model=model, users=users, histories=histories)
 
     @torch.no_grad()
     def embeddings(self) -> Embeddings:
@@ -233,27 +242,24 @@ class Recommender:
 
         ``path`` must be new, empty, or a saved model. Other files beside a saved model stay.
         """
-        contents = storage.Contents(
-            self.model, self.items, self.timeline, self.history, self.sizes, self.index
-        )
-        storage.write(path, contents)
+        storage.write(path, self)
 
     def _query(self, users: Tensor) -> Query:
-        return Query(users, self.timeline.of(users))
+        return Query(users, self.histories.select(users), self.task)
 
     def _serve(
         self,
         people: Any,
         query: Query,
         k: int,
-        exclude_seen: bool,
+        exclude_seen: bool | None,
         allow: Any,
         deny: Any,
         fallback: bool,
     ) -> pd.DataFrame:
         k = checks.whole("k", k)
         allowed, denied = arguments.filters(allow, deny, people, self.items)
-        hidden = arguments.joined(query.histories if exclude_seen else None, denied)
+        hidden = arguments.joined(self.task.hidden(query.histories, exclude_seen), denied)
         if not fallback:
             return lists.table("user", people, self._rank(query, k, hidden, allowed), self.items)
         cold = query.histories.lengths == 0
@@ -261,15 +267,14 @@ class Recommender:
         return lists.table("user", people, found, self.items, fallback=cold)
 
     def _rank(self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None) -> Ranking:
-        if self.index is None:
-            return lists.ranked(self.model, query, k, hidden, allowed)
-        return self.index.rank(self.model, query, k, hidden, allowed)
+        rank = lists.ranked if self.index is None else self.index.rank
+        return rank(self.model, query, k, hidden, allowed, self._ties)
 
     def _rank_popular(
         self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
     ) -> Ranking:
         everyone = Query(torch.zeros_like(query.users), query.histories)
-        return lists.ranked(self._popularity, everyone, k, hidden, allowed)
+        return lists.ranked(self._popularity, everyone, k, hidden, allowed, self._ties)
 
     def _item_vectors(self, purpose: str) -> Tensor:
         vectors = self.model.item_vectors()
@@ -281,18 +286,25 @@ class Recommender:
         return vectors.detach()
 
     @cached_property
-    def _popularity(self) -> Model:
-        # A copy, so that the histories do not keep the row numbers that `distinct` works out.
-        seen = replace(self.histories).distinct()
-        counts = torch.bincount(seen.values, minlength=len(self.items))
-        return lists.Table(torch.ones(1, 1), counts.float()[:, None])
+    def _ties(self) -> Ties:
+        return ranking.ties_of(self.histories, len(self.items))
 
     @cached_property
-    def _cosines(self) -> Model | None:
+    def _popularity(self) -> Scorer:
+        # A copy, so that the histories do not keep what is worked out from them.
+        events, half_life = replace(self.histories), None
+        if events.clock and events.clock.real and (span := latest_span(events.ages)) < np.inf:
+            half_life = events.clock.duration(POPULAR_NOW * span)
+        return Table(torch.ones(1, 1), Feedback(events, len(self.items)).lately(half_life)[:, None])
+
+    @cached_property
+    def _cosines(self) -> Scorer | None:
+        """The scorer in which user ``n`` is item ``n``."""
         vectors = self.model.item_vectors()
         if vectors is None or vectors.shape[1] == 1:  # One number an item has no direction.
             return None
-        return lists.Table.of_cosines(vectors.detach())
+        directions = ops.unit(vectors.detach())
+        return Table(directions, directions)
 
 
 def load(
@@ -314,7 +326,25 @@ def load(
     return Recommender(**vars(contents))
 
 
+def _known_rows(log: Interactions, items: Vocabulary) -> tuple[Vocabulary, Events]:
+    """The users and histories of those rows of ``log`` whose item is one of ``items``."""
+    numbers = items.numbers(log.items)
+    if (numbers < 0).any():
+        log = log.take(numbers[log.item_numbers] >= 0)
+        numbers = items.numbers(log.items)
+    return log.users, Events.of(log, numbers)
+
+
 @torch.no_grad()
-def _enrolled(model: Model, numbers: Tensor, timeline: Timeline) -> Model:
+def _enrolled(model: Model, numbers: Tensor, histories: Events, task: Task) -> Model:
     # A copy, so that what the model works out from the histories is not kept with them.
-    return model.enrol(Query(numbers, replace(timeline.histories)).to(model.device)).eval()
+    return model.enrol(Query(numbers, replace(histories), task).to(model.device)).eval()
+
+
+def _new_user_advice() -> str:
+    ways = (
+        "--items"
+        if checks.on_command_line
+        else "recommend_for with their items, update with their rows"
+    )
+    return f"use {ways}, or {checks.option('unknown', 'popular')}"

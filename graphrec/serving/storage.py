@@ -5,10 +5,11 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,32 +18,43 @@ import torch
 from torch import Tensor
 
 from graphrec import __version__, folders
+from graphrec.data.events import Events
 from graphrec.data.feedback import Query, Sizes
-from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import offsets
+from graphrec.data.task import Task
 from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
-from graphrec.serving import blueprint
+from graphrec.serving import blueprint, migration
 from graphrec.serving.index import Index
-from graphrec.serving.timeline import Timeline
 
-FORMAT, VERSION = "graphrec-model", 1
+FORMAT, VERSION = "graphrec-model", 2
 MANIFEST, TENSORS = "graphrec.json", "tensors.safetensors"
-TABLES = ("users.parquet", "items.parquet", "interactions.parquet", "training.parquet")
+#: The names of the Parquet files.
+TABLES = ("users", "items", "interactions", "inherited", "training")
 
 _MAX_MANIFEST_BYTES = 2**24
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """What a folder holds, under the names that a ``Recommender`` has for it."""
+    """What a folder holds, which is all that a ``Recommender`` serves from.
+
+    Attributes:
+        inherited: Rows that the model has learned from only through a warm start, and that the
+            histories cannot vouch for. ``evaluate`` refuses to score them.
+    """
 
     model: Model
+    users: Vocabulary
     items: Vocabulary
-    timeline: Timeline
+    histories: Events
     history: pd.DataFrame
     sizes: Sizes
-    index: Index | None
+    task: Task
+    index: Index | None = None
+    inherited: Interactions | None = None
 
 
 def check_target(path: str | os.PathLike[str]) -> None:
@@ -58,36 +70,42 @@ def check_target(path: str | os.PathLike[str]) -> None:
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Save ``contents`` in the folder ``path``."""
     check_target(path)
-    timeline, index = contents.timeline, contents.index
-    histories = replace(timeline.histories)
-    everyone = Query(torch.arange(len(histories)), histories)
+    histories, index = replace(contents.histories), contents.index
+    everyone = Query(torch.arange(len(histories)), histories, contents.task)
     model, tensors = blueprint.describe(contents.model, everyone)
     tensors, shared = _unshared(tensors | ({"index": index.to_tensor()} if index else {}))
-    rows = {"user": histories.rows.numpy(), "item": histories.values.numpy()}
-    tables = (
-        timeline.users.to_arrow(),
-        contents.items.to_arrow(),
-        pa.table(rows | ({} if timeline.times is None else {"time": timeline.times.to_series()})),
-        pa.Table.from_pandas(contents.history),
-    )
+    tables = {
+        "users": contents.users.to_arrow(),
+        "items": contents.items.to_arrow(),
+        "interactions": _rows(histories.rows.numpy(), histories.values.numpy(), histories.times),
+        "inherited": _rows(np.empty(0, int), np.empty(0, int), None),
+        "training": pa.Table.from_pandas(contents.history),
+    }
+    if (log := contents.inherited) is not None:
+        users = contents.users.numbers(log.users)[log.user_numbers]
+        items = contents.items.numbers(log.items)[log.item_numbers]
+        tables["inherited"] = _rows(users, items, log._times)
+    files = [f"{name}.parquet" for name in TABLES]
     with folders.replacing(path, MANIFEST) as folder:
         try:
             safetensors.torch.save_file(tensors, folder / TENSORS)
         except safetensors.SafetensorError as error:
             raise OSError(f"could not write to {path}: {error}") from error
-        for name, table in zip(TABLES, tables, strict=True):
-            pq.write_table(table, folder / name, use_dictionary=False)
+        for name, file in zip(TABLES, files, strict=True):
+            pq.write_table(tables[name], folder / file, use_dictionary=False)
         # safetensors makes a file that only its owner can read.
-        (folder / TENSORS).chmod((folder / TABLES[0]).stat().st_mode)
+        (folder / TENSORS).chmod((folder / files[0]).stat().st_mode)
         manifest = {
             "format": FORMAT,
             "format_version": VERSION,
             "written_by": f"graphrec {__version__}",
             "model": model,
             "sizes": contents.sizes._asdict(),
+            "task": asdict(contents.task),
+            "positions": bool(histories.times and histories.times.counted_in),
             "shared": shared,
             "index_breadth": index.breadth if index else None,
-            "files": {name: _fingerprint(folder / name) for name in (TENSORS, *TABLES)},
+            "files": {name: _fingerprint(folder / name) for name in (TENSORS, *files)},
         }
         manifest["crc32"] = _checksum(manifest)
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
@@ -119,30 +137,52 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
     with _blaming(path):
         if manifest.pop("crc32") != _checksum(manifest):
             raise ValueError(f"{MANIFEST} has changed since it was saved")
-        for name in (TENSORS, *TABLES):
-            _verify(folder / name, manifest["files"][name])
+        files = {name: f"{name}.parquet" for name in TABLES}
+        files = {name: file for name, file in files.items() if file in manifest["files"]}
+        for file in (TENSORS, *files.values()):
+            _verify(folder / file, manifest["files"][file])
         # Copies, since the loaded tensors map a file that the caller may overwrite.
         tensors = {k: t.clone() for k, t in safetensors.torch.load_file(folder / TENSORS).items()}
         tensors |= {name: tensors[first] for name, first in manifest["shared"].items()}
-        users, items, rows, history = (pq.ParquetFile(folder / name).read() for name in TABLES)
+        tables = {name: pq.ParquetFile(folder / file).read() for name, file in files.items()}
+        if version == 1:
+            migration.from_version_1(manifest, tensors, tables)
 
         sizes, breadth = Sizes(**manifest["sizes"]), manifest["index_breadth"]
-        owners, values = (torch.tensor(rows[name].to_numpy()) for name in ("user", "item"))
+        users, items = (Vocabulary.from_arrow(tables[name]) for name in ("users", "items"))
+        owners, values, times = _columns(tables["interactions"])
         if not 0 <= values.min() <= values.max() < len(items) == sizes.num_items:
             raise ValueError("its files disagree on the items")
-        timeline = Timeline(
-            Vocabulary.from_arrow(users),
-            Ragged(offsets(torch.bincount(owners, minlength=len(users))), values),
-            Times.of(rows["time"].to_pandas()) if "time" in rows.column_names else None,
-        )
+        ptr = offsets(torch.from_numpy(np.bincount(owners, minlength=len(users))))
+        times = Times.positions(times.values) if times and manifest["positions"] else times
+        histories = Events.timed(ptr, torch.tensor(values), times)
+        owners, values, times = _columns(tables["inherited"])
         return Contents(
             blueprint.rebuild(manifest["model"], tensors, sizes, given),
-            Vocabulary.from_arrow(items),
-            timeline,
-            history.to_pandas(),
+            users,
+            items,
+            histories,
+            tables["training"].to_pandas(),
             sizes,
+            Task(**manifest["task"]),
             None if breadth is None else Index.from_tensor(tensors["index"], breadth),
+            Interactions._numbered((users, owners), (items, values), times)
+            if len(owners)
+            else None,
         )
+
+
+def _rows(users: np.ndarray, items: np.ndarray, times: Times | None) -> pa.Table:
+    return pa.table({"user": users, "item": items} | ({"time": times.to_series()} if times else {}))
+
+
+def _columns(rows: pa.Table) -> tuple[np.ndarray, np.ndarray, Times | None]:
+    """The inverse of :func:`_rows`."""
+    times = None
+    if "time" in rows.column_names:  # Not `Times.of`, whose checks may be stricter than they were.
+        zone = getattr(rows["time"][:0].to_pandas().dtype, "tz", None)
+        times = Times(rows["time"].to_numpy(), zone)
+    return rows["user"].to_numpy(), rows["item"].to_numpy(), times
 
 
 @contextmanager

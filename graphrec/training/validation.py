@@ -1,5 +1,6 @@
 """The score by which training chooses its length."""
 
+import math
 import re
 
 import numpy as np
@@ -11,8 +12,9 @@ from graphrec.data import Interactions
 from graphrec.data.feedback import Feedback, Query
 from graphrec.data.ragged import Ragged
 from graphrec.evaluation import metrics
-from graphrec.models import Model
+from graphrec.ops.selection import Ties
 from graphrec.sampling import seeded
+from graphrec.scoring import Scorer
 
 #: Users are sampled down to about this many held-out pairs, which pins a score to about 1%.
 MAX_PAIRS = 40_000
@@ -32,19 +34,17 @@ def parse_metric(metric: str) -> tuple[str, int]:
 class Validation:
     """A fixed sample of users, with histories from ``train`` alone and true items from ``val``.
 
+    Args:
+        data: ``train`` in numbers, on the device and with the task that models get.
+
     Attributes:
-        query: The sampled users, on ``device``.
+        query: The sampled users.
         truth: Their distinct items in ``val``. Those unknown to ``train`` have the top numbers.
         reachable: Whether any true item could be recommended to its user.
     """
 
     def __init__(
-        self,
-        train: Interactions,
-        val: Interactions,
-        metric: str = "ndcg@20",
-        device: torch.device | str = "cpu",
-        seed: int = 0,
+        self, train: Interactions, data: Feedback, val: Interactions, metric: str = "ndcg@20"
     ) -> None:
         self.name, (self.metric, self.k) = metric, parse_metric(metric)
         self.depth = metrics.depth([self.metric], self.k)
@@ -55,26 +55,38 @@ class Validation:
         truth = Ragged.from_pairs(*pairs, train.num_users).distinct()
 
         users = truth.lengths.nonzero().squeeze(1)
-        users = users[torch.randperm(len(users), generator=seeded(seed))]
+        users = users[torch.randperm(len(users), generator=seeded(0))]
         within = truth.lengths[users].cumsum(0) <= MAX_PAIRS
         count = min(max(int(within.sum()), 2000), max(MAX_SCORES // train.num_items, 1000))
         users = users[:count].sort().values
 
-        histories = Feedback.from_log(train).histories.select(users)
-        self.query, self.truth = Query(users, histories).to(device), truth.select(users)
-        seen = histories.rows * train.num_items + histories.values
-        wanted = self.truth.rows * train.num_items + self.truth.values
-        known = self.truth.values < train.num_items
-        self.reachable = bool((known & ~torch.isin(wanted, seen)).any())
+        self.truth, users = truth.select(users), users.to(data.device)
+        self.query = Query(users, data.histories.select(users), data.task)
+        self.ties = Ties.by(data.popularity.cpu())
+        possible = self.truth.values < train.num_items
+        if (hidden := self.query.hidden) is not None:
+            seen = (hidden.rows * train.num_items + hidden.values).cpu()
+            possible &= ~torch.isin(self.truth.rows * train.num_items + self.truth.values, seen)
+        self.reachable = bool(possible.any())
 
-    def score_lists(self, lists: Tensor) -> float:
-        """The mean score of ``[users, depth]`` item numbers."""
-        scores = metrics.score_lists(lists, self.truth, [self.metric], self.k)[self.metric]
-        return float(scores.mean()) if len(scores) else float("nan")
+    def per_user(self, lists: Tensor) -> np.ndarray:
+        """Each user's score, for ``[users, depth]`` item numbers."""
+        return metrics.score_lists(lists, self.truth, [self.metric], self.k)[self.metric]
 
-    def __call__(self, model: Model) -> float:
-        """The score of ``model``. Each worker ranks a share of the users."""
+    def lists_among(self, items: Tensor, scores: Tensor) -> Tensor:
+        """The lists that ``scores`` make of each user's own ``items``, where -1 is no item."""
+        order = self.ties.places.to(items.device)[items].argsort(1)
+        items, scores = items.gather(1, order), scores.gather(1, order)
+        places = ranking.top_k(scores.masked_fill(items < 0, -math.inf), self.depth).items
+        return items.gather(1, places.clamp(min=0)).masked_fill(places < 0, -1).cpu()
+
+    def lists(self, model: Scorer) -> Tensor:
+        """The lists of ``model``. Each worker ranks a share of the users."""
         worker, workers, count = distributed.rank(), distributed.size(), len(self.query)
         own = self.query.between(count * worker // workers, count * (worker + 1) // workers)
-        lists = ranking.rank(model, own, self.depth, own.histories).items.cpu()
-        return self.score_lists(torch.cat(distributed.gathered(lists)))
+        lists = ranking.rank(model, own, self.depth, own.hidden, None, self.ties).items.cpu()
+        return torch.cat(distributed.gathered(lists))
+
+    def __call__(self, model: Scorer) -> float:
+        """The mean score of ``model``."""
+        return float(self.per_user(self.lists(model)).mean())

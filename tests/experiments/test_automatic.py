@@ -9,6 +9,7 @@ from graphrec import memory
 from graphrec.data.feedback import Feedback
 from graphrec.experiments import automatic, candidates
 from graphrec.experiments.search import climb
+from graphrec.models.cost import Speed
 
 
 def only(monkeypatch, *kinds):
@@ -32,6 +33,7 @@ def test_climb_finds_a_peak_and_scores_no_point_twice():
     assert climb(score, grid, rounds=2) == {"a": 7, "b": 1}
     assert len(tried) == len(set(tried)) < 15
     assert climb(score, grid, stop=lambda: True) == {"a": 4, "b": 4}
+    assert climb(score, grid, stop=lambda: True, start={"a": 1.2}) == {"a": 1.2, "b": 4}
 
 
 @pytest.mark.parametrize("task", ["top-n", "next-item"])
@@ -51,7 +53,7 @@ def test_two_hundred_rows_without_optuna(task, monkeypatch, tmp_path):
 def test_it_tunes_blends_refits_and_says_so(monkeypatch):
     only(monkeypatch, gr.EASE, gr.ChebyCF)
     log, _, test = gr.split.per_user(gr.datasets.synthetic(300, 150, 4500), val=0)
-    rec = gr.auto(log, budget=600)
+    rec = gr.auto(log, "top-n", budget=600)
     assert (rec.trials["model"] == "EASE").sum() > 2
     assert rec.score >= 0.99 * rec.trials["score"].max() > 1.5 * rec.popularity_score
     assert rec.sizes.num_items == log.num_items
@@ -62,7 +64,7 @@ def test_it_tunes_blends_refits_and_says_so(monkeypatch):
 
 
 def test_what_cannot_fit_the_time_is_left_out(tiny):
-    rec = gr.auto(tiny[0], budget=1e-6)
+    rec = gr.auto(tiny[0], "top-n", budget=1e-6)
     assert isinstance(rec.model, gr.Popularity)
     assert rec.trials["note"][1:].str.fullmatch(r"left out: needs [\d.]+ s").all()
     assert "Chosen: 1.00 Popularity" in str(rec)
@@ -72,22 +74,22 @@ def test_what_cannot_fit_the_memory_gives_way_to_a_lighter_form(monkeypatch, tin
     only(monkeypatch, gr.EASE)
     exact = gr.EASE().memory(Feedback.from_log(tiny[0]), None)[0]
     monkeypatch.setattr(memory, "available", lambda device: exact)
-    assert "solver=iterative" in gr.auto(tiny[0]).trials["settings"][1]
+    assert "solver=iterative" in gr.auto(tiny[0], "top-n").trials["settings"][1]
     monkeypatch.setattr(memory, "available", lambda device: 0)
-    assert "GiB" in gr.auto(tiny[0]).trials["note"][1]
+    assert "GiB" in gr.auto(tiny[0], "top-n").trials["note"][1]
 
 
 def test_a_slow_machine_shortens_training_and_refits_from_it(monkeypatch, tiny):
     only(monkeypatch, gr.MF)
-    data, speed = Feedback.from_log(tiny[0]), candidates.Speed(flop=1.0, hop=0.0)
-    narrowest = candidates.families(data, False, speed)[-2].forms[-2]
-    slow = candidates.Speed(flop=600 / narrowest.train, hop=1e-9)
-    monkeypatch.setattr(candidates.Speed, "measure", lambda data: slow)
-    rec = gr.auto(tiny[0], budget=600)
+    data, narrowest = Feedback.from_log(tiny[0]), gr.MF(dim=64)
+    recipe = narrowest.recipe(data, None, None)
+    slow = Speed(flop=600 / narrowest.cost(data, recipe, Speed(1.0, 0.0)).train, hop=1e-9)
+    monkeypatch.setattr(Speed, "measure", lambda data: slow)
+    rec = gr.auto(tiny[0], "top-n", budget=600)
     row = rec.trials.iloc[1]
     assert (row["model"], row["note"]) == ("MF", "(shortened)")
     assert "dim=64" in row["settings"]
-    assert 0 < rec.history["loss"].count() < narrowest.recipe.epochs
+    assert 0 < rec.history["loss"].count() < recipe.epochs
 
 
 @pytest.mark.parametrize("task", ["top-n", "next-item"])

@@ -7,12 +7,12 @@ from sklearn.utils.extmath import randomized_svd
 
 import graphrec as gr
 from graphrec.data.feedback import Feedback
-from graphrec.data.ragged import Ragged
+from graphrec.data.events import Events
 from graphrec.models.spectral import singular_vectors
 
 
 def feedback(lists):
-    return Feedback(Ragged.from_lists(lists), 1 + max(map(max, lists)))
+    return Feedback(Events.from_lists(lists), 1 + max(map(max, lists)))
 
 
 def normalised(data):

@@ -22,7 +22,7 @@ FILES = (
     "users.parquet",
     "items.parquet",
     "interactions.parquet",
-    "training.parquet",
+    "inherited.parquet", "training.parquet",
 )
 
 
@@ -78,7 +78,7 @@ def saved(letters, tmp_path):
     return tmp_path / "model"
 
 
-def test_format_1(log_of, tmp_path):
+def test_format_2(log_of, tmp_path):
     fit(gr.Popularity(), log_of(u="ba", v="b")).save(tmp_path)
     assert {file.name for file in tmp_path.iterdir()} == set(FILES)
     assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
@@ -87,9 +87,11 @@ def test_format_1(log_of, tmp_path):
     contents = {name: (tmp_path / name).read_bytes() for name in FILES[1:]}
     assert manifest == {
         "format": "graphrec-model",
-        "format_version": 1,
+        "format_version": 2,
         "written_by": f"graphrec {gr.__version__}",
-        "model": {"class": "Popularity", "settings": {}},
+        "model": {"class": "Popularity", "settings": {"half_life": None}},
+        "task": {"repeats": False},
+        "positions": False,
         "sizes": {"num_users": 2, "num_items": 2, "num_attributes": 0},
         "shared": {},
         "index_breadth": None,
@@ -210,8 +212,8 @@ def test_an_unknown_device_is_named(saved):
 
 
 def test_a_newer_format_is_refused(saved):
-    edit(saved, format_version=2)
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+    edit(saved, format_version=3)
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
         load(saved)
 
 
@@ -286,3 +288,21 @@ def test_saved_on_cuda_serves_alike_on_either_device(small, tmp_path):
     for call in calls:
         for loaded in (on_cpu, on_gpu):
             pd.testing.assert_series_equal(call(loaded), call(rec), atol=1e-2)
+
+
+def test_an_own_sequence_model_without_its_code_refuses_new_histories(tiny, tmp_path):
+    class Own(gr.GRU4Rec):
+        pass
+
+    rec = gr.fit(Own(4, 4), tiny[0], epochs=1)
+    rec.save(tmp_path / "whole")
+    load(tmp_path / "whole").save(tmp_path / "vectors")
+    for name in ("whole", "vectors"):
+        loaded = load(tmp_path / name)
+        assert_frame_equal(loaded.recommend(), rec.recommend())
+        with pytest.raises(ValueError, match=r"in order.*model="):
+            loaded.recommend_for({"visitor": [1, 2]})
+        with pytest.raises(ValueError, match=r"in order.*model="):
+            loaded.update(tiny[1])
+    whole = load(tmp_path / "whole", model=Own(4, 4))
+    assert_frame_equal(whole.recommend_for({"v": [1, 2]}), rec.recommend_for({"v": [1, 2]}))

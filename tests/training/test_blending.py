@@ -5,8 +5,10 @@ import torch
 
 import graphrec as gr
 from graphrec.data.feedback import Query
-from graphrec.training.blending import Shortlists, blended
-from graphrec.training.validation import Validation
+from graphrec.data.task import Task
+from graphrec.training.blending import Shortlists
+from graphrec.training.holdout import Fold
+from graphrec.training.options import Options
 
 TABLE = (gr.MF(dim=8), {"epochs": 4})
 
@@ -48,16 +50,17 @@ def test_a_member_with_nothing_to_say_leaves_the_order_to_the_others():
     assert rec.recommend(["u"], k=1)["item"].tolist() == ["b"]
 
 
-def test_shortlists_score_as_the_blend_itself_does(parts):
-    train, val, _ = parts
-    models = [gr.EASE(), gr.TransitionGraph(), gr.MF(dim=8)]
-    members = [gr.fit(model, train, val, epochs=4) for model in models]
-    device = members[0].model.device
-    shortlists = Shortlists(members, train, Validation(train, val, device=device))
-    alone = [gr.fit(model, train, epochs=4) for model in models[:2]]
-    alone.append(alone[0].with_model(members[2].model))
+@pytest.mark.parametrize("repeats", [False, True])
+def test_shortlists_score_as_the_blend_itself_does(repeats):
+    log = gr.datasets.synthetic(200, 300, 4000, repeats=0.3)
+    train, val, _ = gr.split.by_time(log, val=0.15, test=0)
+    models = [gr.EASE(), gr.BuyAgain() if repeats else gr.TransitionGraph(), gr.MF(dim=8)]
+    members = [gr.fit(model, train, epochs=4, repeats=repeats) for model in models]
+    fold = Fold(train, val, Options(task=Task(repeats)))
+    shortlists = Shortlists([member.model for member in members], fold)
     for weights in ([1, 0, 0], [0.2, 0.5, 0.3], [0, 0.1, 0.9]):
-        report = gr.evaluate(blended(alone, weights), val)
+        blend = gr.Blend([member.model for member in members], weights)
+        report = gr.evaluate(members[0].with_model(blend), val)
         assert shortlists.score(weights) == pytest.approx(report["ndcg@20"], abs=1e-4)
 
 
@@ -76,10 +79,10 @@ def test_chosen_weights_beat_each_member_on_validation(parts):
 
 def test_only_a_refit_lets_validation_rows_into_the_members(parts):
     train, val, _ = parts
-    model = gr.Blend([gr.Popularity(), TABLE])
+    model = gr.Blend([gr.GFCF(), TABLE])
     kept, again = (gr.fit(model, train, val, refit=refit) for refit in (False, True))
-    assert kept.model.members[0].counts.sum() == len(train)
-    assert again.model.members[0].counts.sum() == len(train) + len(val)
+    assert kept.model.members[0].degrees.sum() == len(train)
+    assert again.model.members[0].degrees.sum() == len(train) + len(val)
     assert again.model.weights == kept.model.weights
     rows = again.history[again.history["member"] == "1: MF"].set_index("epoch")
     first = rows[rows["stage"] == "train"]
@@ -167,9 +170,16 @@ def test_bad_blends_are_named(arguments, error, cause):
         gr.Blend(*arguments)
 
 
-def test_recommenders_of_other_logs_are_not_blended(parts):
-    with pytest.raises(ValueError, match="different users or items"):
-        blended([gr.fit(gr.Popularity(), log) for log in parts[:2]], [1, 1])
+def test_a_refit_means_the_same_alone_and_in_a_blend(parts):
+    train, val, _ = parts
+    how = {"epochs": 30, "lr": 0.3}
+    alone = gr.fit(gr.MF(dim=8), train, val, refit=True, **how)
+    inside = gr.fit(gr.Blend([gr.MF(dim=8)]), train, val, refit=True, **how)
+    chosen = int((alone.history["stage"] == "refit").sum())
+    assert chosen < 30
+    by_hand = gr.fit(gr.MF(dim=8), train + val, epochs=chosen, lr=0.3)
+    for other in (inside.model.members[0], by_hand.model):
+        torch.testing.assert_close(other.table, alone.model.table)
 
 
 def test_histories_of_two_rows_leave_a_sequence_member_pairs_to_learn_from():

@@ -1,21 +1,25 @@
 """Graph filters: a history is a signal on the items, and its smooth part is the scores."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from graphrec import checks, ops
-from graphrec.data.feedback import Feedback, Query, Sizes
+from graphrec.data.clock import Duration
+from graphrec.data.feedback import FAINT, Feedback, Sizes
+from graphrec.models.base import Space
 from graphrec.models.closed_form.linear import LinearModel
+from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Recipe
 from graphrec.models.sparse import Sparse, StoredSparse
 from graphrec.models.spectral import chebyshev, singular_vectors
 
 #: Products that the singular vectors get. The spectrum is flat, so fewer cost accuracy.
 SVD_ITERATIONS = 12
+#: The ranks that are worth trying.
+RANKS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
 
 class GraphFilter(LinearModel):
@@ -27,11 +31,13 @@ class GraphFilter(LinearModel):
     """
 
     beta: float
+    #: The degree of the polynomial.
+    order: int = 1
     vectors: Tensor
     degrees: Tensor
 
-    def __init__(self, rank: int | None, alpha: float) -> None:
-        super().__init__()
+    def __init__(self, rank: int | None, alpha: float, half_life: Duration | None) -> None:
+        super().__init__(half_life)
         self.rank = None if rank is None else checks.whole("rank", rank, minimum=0)
         self.alpha = checks.within("alpha", alpha)
 
@@ -47,6 +53,11 @@ class GraphFilter(LinearModel):
         dense = rank * (4 * nodes + 16 * side) + 40 * min(side, 4 * rank) ** 2
         return 80 * len(data.seen.values) + 1024 * nodes + dense, "lower rank"
 
+    def cost(self, data: Feedback, recipe: Recipe | None, speed: Speed) -> Cost:
+        rank = self.rank_for(data)
+        person = self.order * speed.hop + 2 * rank * data.num_items * speed.flop
+        return Cost(rank and speed.svd(data, rank, SVD_ITERATIONS), person + speed.listing(data))
+
     def build(self, sizes: Sizes) -> None:
         super().build(sizes)
         self.log = StoredSparse(sizes.num_items)
@@ -54,13 +65,18 @@ class GraphFilter(LinearModel):
         self.register_buffer("degrees", torch.empty(0))
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
-        self.log.store(Sparse.of(data.seen, data.num_items).normalised())
-        self.degrees = data.popularity.float()
+        log = Sparse.of(data.seen, data.num_items, data.strengths(self.half_life, FAINT))
+        self.log.store(log.normalised())
+        self.degrees = log.column_sums()
         if rank := self.rank_for(data):
-            self.vectors = singular_vectors(data, rank, SVD_ITERATIONS)[2]
+            vectors = singular_vectors(data, rank, SVD_ITERATIONS, log.weight)[2]
+            # Every user who shares no item has a singular value of 1 too. Their vectors come out
+            # mixed with the main one, and would give them lists of noise.
+            shared = (data.popularity > 1).float().unsqueeze(1)
+            self.vectors = vectors.mul_(log.T @ (log @ shared) > 0)
 
-    def scores(self, query: Query) -> Tensor:
-        return self._filter(self.history(query), self.degrees**self.beta)
+    def spread(self, history: Sparse) -> Tensor:
+        return self._filter(history, self.degrees**self.beta)
 
     def column(self, item: Sparse) -> Tensor:
         # Only the scaling by degree is not symmetric, so its inverse gives the transpose.
@@ -86,19 +102,19 @@ class GFCF(GraphFilter):
     Args:
         rank: The number of singular vectors in :math:`V`. By default it follows the log's size.
         alpha: :math:`\alpha`.
+        half_life: As in :class:`EASE`.
     """
 
     beta = 0.5
     scoring_settings = frozenset({"alpha"})
 
-    def __init__(self, rank: int | None = None, alpha: float = 0.3) -> None:
-        super().__init__(rank, alpha)
+    def __init__(
+        self, rank: int | None = None, alpha: float = 0.3, half_life: Duration | None = None
+    ) -> None:
+        super().__init__(rank, alpha, half_life)
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {
-            "rank": trial.suggest_int("rank", 8, 512, log=True),
-            "alpha": trial.suggest_float("alpha", 0, 1),
-        }, {}
+    def space(self) -> Space:
+        return {"alpha": (0.0, 0.1, 0.25, 0.5, 1.0), "rank": RANKS}
 
     def polynomial(self, x: Tensor, scale: Tensor) -> Tensor:
         return self.log.matrix.T @ (self.log.matrix @ x)
@@ -120,6 +136,7 @@ class ChebyCF(GraphFilter):
         rank: The number of singular vectors in :math:`V`. By default it follows the log's size.
         alpha: :math:`\alpha`.
         beta: :math:`\beta`. The higher, the more that popular items are favoured.
+        half_life: As in :class:`EASE`.
     """
 
     scoring_settings = frozenset({"order", "flatness", "alpha", "beta"})
@@ -131,19 +148,17 @@ class ChebyCF(GraphFilter):
         rank: int | None = None,
         alpha: float = 0.2,
         beta: float = 0.4,
+        half_life: Duration | None = None,
     ) -> None:
-        super().__init__(rank, alpha)
+        super().__init__(rank, alpha, half_life)
         self.order = checks.whole("order", order)
         self.flatness = checks.positive("flatness", flatness)
         self.beta = checks.within("beta", beta, -1, 2)
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {
-            "flatness": trial.suggest_float("flatness", 1, 16, log=True),
-            "rank": trial.suggest_int("rank", 8, 512, log=True),
-            "alpha": trial.suggest_float("alpha", 0, 0.6),
-            "beta": trial.suggest_float("beta", 0, 0.6),
-        }, {}
+    def space(self) -> Space:
+        ideal = {"alpha": (0.0, 0.1, 0.25, 0.5, 1.0), "rank": RANKS} if self.rank != 0 else {}
+        beta = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
+        return {"flatness": (0.7, 1.0, 1.5, 4.0, 12.0), "beta": beta} | ideal
 
     def polynomial(self, x: Tensor, scale: Tensor) -> Tensor:
         # `chebyshev` expands in 2G - I rather than I - 2G, which turns the odd terms' signs.

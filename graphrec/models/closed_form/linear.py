@@ -1,18 +1,36 @@
 """What the closed-form models share."""
 
-import copy
 import math
 from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from graphrec.data.clock import Duration, half_life_of
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.base import Model
 from graphrec.models.sparse import Sparse
 
+#: The values of ``l2`` that are worth trying.
+RIDGES = (3.0, 6.0, 12.0, 25.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0, 6400.0)
 
-class LinearModel(Model):
+
+class ClosedForm(Model):
+    """A model that is solved rather than trained.
+
+    Args:
+        half_life: The age at which a row counts half. By default, all rows count alike.
+    """
+
+    def __init__(self, half_life: Duration | None = None) -> None:
+        super().__init__()
+        self.half_life = half_life_of(half_life)
+
+    def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
+        """A warm start hands on its rows, and the solution follows from the rows alone."""
+
+
+class LinearModel(ClosedForm):
     """Scores are :math:`h W`, for a person's history :math:`h` and an item-to-item :math:`W`.
 
     :math:`W` need not be stored. Such a model serves new people exactly as it serves known ones,
@@ -30,13 +48,21 @@ class LinearModel(Model):
         if fixed := changes.keys() - self.scoring_settings:
             raise ValueError(f"changing {', '.join(sorted(fixed))} takes a new fit")
         checked = type(self)(**self.settings() | changes)
-        changed = copy.copy(self)
+        changed = self.twin()
         vars(changed).update(checked.settings())
         return changed
 
     def history(self, query: Query) -> Sparse:
-        """:math:`h`, a row for each person. By default, 1 for each item that they have had."""
-        return Sparse.of(query.histories.distinct(), self.num_items)
+        """:math:`h`, a row for each person: for each of their items, its latest row's weight."""
+        seen, weights = query.histories.weighted(self.half_life)
+        return Sparse.of(seen, self.num_items, weights)
+
+    def spread(self, history: Sparse) -> Tensor:
+        """:math:`h W`, dense."""
+        raise NotImplementedError
+
+    def scores(self, query: Query) -> Tensor:
+        return self.spread(self.history(query))
 
     def column(self, item: Sparse) -> Tensor:
         """``[items]``: the column of :math:`W` for the one ``item`` in a matrix of one row."""
@@ -48,6 +74,10 @@ class LinearModel(Model):
         return own, (self.history(query).columns(0, 1)[:, 0] * self.column(one))[own]
 
 
-def typical_degree(data: Feedback) -> float:
-    """The geometric mean of the mean degrees of users and of items: the scale of a good ridge."""
-    return len(data.seen.values) / math.sqrt(data.num_users * data.num_items)
+def typical_degree(data: Feedback, half_life: Duration | None = None) -> float:
+    """The geometric mean of the mean degrees of users and of items: the scale of a good ridge.
+
+    Pairs that have faded need less of one.
+    """
+    degree = len(data.seen.values) / math.sqrt(data.num_users * data.num_items)
+    return degree if half_life is None else degree * float(data.strengths(half_life).mean()) ** 0.5

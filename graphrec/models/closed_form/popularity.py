@@ -1,15 +1,18 @@
-"""The baseline that every other model has to beat."""
+"""The two rules that every other model has to beat."""
+
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from graphrec.data.feedback import Feedback, Query, Sizes
-from graphrec.models.base import Model
+from graphrec.models.closed_form.linear import ClosedForm
 from graphrec.models.objective import Recipe
+from graphrec.models.sparse import Sparse
 
 
-class Popularity(Model):
-    """The same list for everyone: an item's score is its number of distinct users."""
+class Counting(ClosedForm):
+    """Keeps each item's number of users, which follows every update."""
 
     counts: Tensor
 
@@ -17,10 +20,52 @@ class Popularity(Model):
         self.register_buffer("counts", torch.empty(0, 1))
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
-        self.counts = data.popularity.float().unsqueeze(1)
+        self.counts = data.lately(self.half_life).unsqueeze(1)
+
+    def enrol(self, query: Query) -> Self:
+        enrolled = self.twin()
+        enrolled.start(Feedback(query.histories, len(self.counts)), None)
+        return enrolled
+
+
+class Popularity(Counting):
+    r"""The same list for everyone: an item's score is its number of distinct users.
+
+    .. math:: s_i = \sum_u 2^{-a_{ui} / h}
+
+    :math:`a_{ui}` is the age of the user's latest row of the item.
+
+    Args:
+        half_life: :math:`h`, such as ``"7D"``. By default, every user counts 1.
+    """
 
     def item_vectors(self) -> Tensor:
         return self.counts
 
     def user_vectors(self, query: Query) -> Tensor:
         return self.counts.new_ones(len(query), 1)
+
+
+class BuyAgain(Counting):
+    r"""A user's own items, by how often and how lately. Fit it with ``repeats=True``.
+
+    .. math:: s_{ui} = \sum_{\text{rows of } (u, i)} 2^{-a / h}
+
+    :math:`a` is how long before the user's latest row a row was. Other items follow, with scores
+    below 0, in the order of :class:`Popularity` with the same half-life.
+
+    Args:
+        half_life: :math:`h`, such as ``"90D"``. By default, every row counts 1.
+    """
+
+    def scores(self, query: Query) -> Tensor:
+        events, counts = query.histories, self.counts.T
+        own = Sparse.of(events, counts.shape[1], events.fading(self.half_life))
+        # Unlike a difference from the largest count, this keeps small counts apart.
+        scores = (counts / (2 * counts.max())).clamp(min=1e-38).log().repeat(len(query), 1)
+        scores[events.rows, events.values] = 0
+        return own.add_to(scores)
+
+    def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
+        own = query.histories.values.unique()
+        return own, (own == item) * self.scores(query)[0, item]

@@ -67,7 +67,7 @@ class IterativeRidge(nn.Module):
         """Take the users × items matrix ``log``, and find the steps that it needs."""
         self.log.store(log)
         self.l2 = log.weight.new_tensor(l2)
-        self.scale = 1 / (self.log.matrix.T.graph.lengths.float().unsqueeze(1) + l2)
+        self.scale = 1 / (Sparse(log.graph, log.weight.square()).column_sums().unsqueeze(1) + l2)
         # Histories lean on the largest eigenvalues, and random signs on all alike.
         trials = torch.cat([log.columns(0, 8), self._signs(8)], 1)
         self.steps = self.steps.new_tensor(self._solve(trials, MAX_STEPS, TOLERANCE)[1])

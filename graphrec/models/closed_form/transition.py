@@ -1,7 +1,6 @@
 """Next items from the graph of what followed what."""
 
 import math
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -9,10 +8,13 @@ import torch
 from torch import Tensor
 
 from graphrec import checks
+from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
-from graphrec.models.closed_form.linear import LinearModel, typical_degree
+from graphrec.models.base import Space
+from graphrec.models.closed_form.linear import RIDGES, LinearModel, typical_degree
 from graphrec.models.closed_form.ridge import IterativeRidge, inverse_bytes, ridge_inverse
+from graphrec.models.cost import SOLVER_STEPS, Cost, Speed
 from graphrec.models.objective import Recipe
 from graphrec.models.sequential.sequences import ages
 from graphrec.models.sparse import Sparse, StoredSparse
@@ -25,6 +27,8 @@ ITERATIVE_ROWS = 1_000_000
 NEIGHBOURS = 256
 #: Items of a history whose weight has fallen below this are left out.
 NEGLIGIBLE = 1e-6
+#: Counting one transition, which one core of the processor does whatever the device.
+PAIR_SECONDS = 1.2e-7
 
 
 class TransitionGraph(LinearModel):
@@ -50,6 +54,7 @@ class TransitionGraph(LinearModel):
             ``"sparse"`` keeps the diagonal of :math:`R^\top R` and each item's 256 strongest
             successors, which is fastest and a little less accurate. ``"auto"`` is dense up to
             8,192 items, then iterative up to a million rows, then sparse.
+        half_life: As in :class:`EASE`. A transition is as old as its later row.
     """
 
     needs_time = True
@@ -65,8 +70,9 @@ class TransitionGraph(LinearModel):
         backward: float = 0.5,
         recency: float = 0.6,
         solver: str = "auto",
+        half_life: Duration | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(half_life)
         self.l2 = None if l2 is None else checks.positive("l2", l2)
         self.window = checks.whole("window", window)
         self.decay = checks.within("decay", decay, 0, 1)
@@ -89,13 +95,21 @@ class TransitionGraph(LinearModel):
             return sparse + inverse_bytes(data.num_items), "use solver='iterative' or 'sparse'"
         return sparse, "lower window"
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    def cost(self, data: Feedback, recipe: Recipe | None, speed: Speed) -> Cost:
+        count, items = PAIR_SECONDS * self.window * len(data.histories.values), data.num_items
+        solver, listing = self.solver_for(data), speed.listing(data)
+        if solver == "dense":
+            return Cost(count + 1.3 * items**3 * speed.flop + 6 * items * speed.hop, 10 * listing)
+        solving = (SOLVER_STEPS + 4) * speed.hop if solver == "iterative" else listing
+        return Cost(count, solving + listing)
+
+    def space(self) -> Space:
         return {
-            "l2": trial.suggest_float("l2", 10, 3000, log=True),
-            "decay": trial.suggest_float("decay", 0.3, 0.95),
-            "backward": trial.suggest_float("backward", 0, 1),
-            "recency": trial.suggest_float("recency", 0.2, 0.9),
-        }, {}
+            "recency": (0.2, 0.4, 0.6, 0.8, 0.9, 0.999, 0.9999),
+            "backward": (0.0, 0.5, 1.0),
+            "decay": (0.3, 0.6, 0.85, 0.95, 0.99),
+            "l2": RIDGES,
+        }
 
     def build(self, sizes: Sizes) -> None:
         super().build(sizes)
@@ -104,7 +118,8 @@ class TransitionGraph(LinearModel):
         self.iterative = IterativeRidge(sizes.num_items)
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
-        log, l2 = Sparse.of(data.seen, data.num_items), self.l2 or 30 * typical_degree(data)
+        log = Sparse.of(data.seen, data.num_items, data.strengths(self.half_life).sqrt())
+        l2 = self.l2 or 30 * typical_degree(data, self.half_life)
         counts, solver = self._count(data), self.solver_for(data)
         if solver == "dense":
             self.dense, transposed = ridge_inverse(log.T, l2), _on(counts.T.tocsr(), data.device)
@@ -114,16 +129,20 @@ class TransitionGraph(LinearModel):
             self.transitions.store(_on(counts, data.device))
             self.iterative.start(log, l2)
         else:
-            scale = 1 / (data.popularity + l2)
+            scale = 1 / (data.lately(self.half_life) + l2)
             strongest = _on(_strongest(counts), data.device)
             self.transitions.store(strongest.scaled(scale, torch.ones_like(scale)))
 
     def history(self, query: Query) -> Sparse:
-        latest = query.histories.tail(math.ceil(math.log(NEGLIGIBLE, self.recency)))
-        return Sparse.of(latest, self.num_items, self.recency ** ages(latest).float())
+        events, length = query.histories, math.ceil(math.log(NEGLIGIBLE, self.recency))
+        latest = events.tail(length)
+        weights = self.recency ** ages(latest).float()
+        if (fading := events.fading(self.half_life)) is not None:
+            weights *= fading[ages(events) < length]
+        return Sparse.of(latest, self.num_items, weights)
 
-    def scores(self, query: Query) -> Tensor:
-        history, transitions = self.history(query), self.transitions.matrix
+    def spread(self, history: Sparse) -> Tensor:
+        transitions = self.transitions.matrix
         if self.dense.numel():
             return history @ self.dense
         if self.iterative.steps:
@@ -140,11 +159,13 @@ class TransitionGraph(LinearModel):
         """``T + μ Tᵀ``."""
         histories = data.histories.to("cpu")
         users, items = histories.rows.numpy(), histories.values.numpy().astype(np.int32)
-        shape = data.num_items, data.num_items
+        shape, fresh = (data.num_items, data.num_items), np.ones(len(items), np.float32)
+        if self.half_life is not None:
+            fresh = histories.decay(histories.span("half_life", self.half_life)).numpy()
         total = scipy.sparse.csr_array(shape, dtype=np.float32)
         for gap in range(1, min(self.window + 1, int(histories.lengths.max()))):
             same = users[:-gap] == users[gap:]
-            weights = np.full(same.sum(), self.decay ** (gap - 1), dtype=np.float32)
+            weights = fresh[gap:][same] * np.float32(self.decay ** (gap - 1))
             pairs = items[:-gap][same], items[gap:][same]
             total = total + scipy.sparse.csr_array((weights, pairs), shape=shape)
         return total + self.backward * total.T

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from graphrec import checks
+from graphrec.data.clock import Duration
 from graphrec.models.graph.model import GraphModel
 from graphrec.nn import AttentiveConv, Block
 
@@ -24,6 +25,7 @@ class AttentiveGCN(GraphModel):
         dropout: On the table.
         edge_dropout: The share of edges left out of each training step.
         residual: Whether each layer adds its input to its output, which is more accurate.
+        half_life: As in :class:`GraphModel`.
     """
 
     l2 = 0.25
@@ -37,12 +39,13 @@ class AttentiveGCN(GraphModel):
         dropout: float = 0.1,
         edge_dropout: float = 0.0,
         residual: bool = True,
+        half_life: Duration | None = None,
     ) -> None:
         dim, tasks = checks.whole("dim", dim), checks.whole("tasks", tasks)
         attention_dim = checks.whole("attention_dim", attention_dim)
         layer = dim, dim, attention_dim, edge_dropout, residual
         convs = (AttentiveConv(*layer) for _ in range(tasks - 1))
-        super().__init__(convs, dim, True, task_weights, dropout)
+        super().__init__(convs, dim, True, task_weights, dropout, half_life=half_life)
         self.tasks, self.attention_dim = tasks, attention_dim
         self.edge_dropout, self.residual = (
             checks.within("edge_dropout", edge_dropout, 0, 1),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from graphrec.data.clock import Duration
 from graphrec.models.graph.layered import LayeredModel
 from graphrec.nn import GCMCConv
 
@@ -31,9 +32,10 @@ class GCMC(LayeredModel):
         task_weights: str | Sequence[float] = "equal",
         dropout: float = 0.0,
         symmetric: bool = False,
+        half_life: Duration | None = None,
     ) -> None:
         self.symmetric = symmetric
-        super().__init__(dim, layers, multi_task, task_weights, dropout)
+        super().__init__(dim, layers, multi_task, task_weights, dropout, half_life=half_life)
 
     def conv(self, dim: int) -> GCMCConv:
         return GCMCConv(dim, dim, symmetric=self.symmetric)

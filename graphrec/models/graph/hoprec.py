@@ -4,6 +4,7 @@ import torch
 from torch import Generator, Tensor
 
 from graphrec import checks
+from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback
 from graphrec.losses import PairwiseLoss
 from graphrec.models.graph.mf import MF
@@ -30,9 +31,14 @@ class HOPRec(MF):
     default_loss = "bpr"
 
     def __init__(
-        self, dim: int = 256, hops: int = 3, negatives: int = 5, dropout: float = 0.0
+        self,
+        dim: int = 256,
+        hops: int = 3,
+        negatives: int = 5,
+        dropout: float = 0.0,
+        half_life: Duration | None = None,
     ) -> None:
-        super().__init__(dim, dropout)
+        super().__init__(dim, dropout, half_life=half_life)
         self.hops = checks.whole("hops", hops)
         self.negatives = checks.whole("negatives", negatives)
 
@@ -52,7 +58,9 @@ class WalkObjective(PairObjective):
         negatives, exists = self.unseen(users.expand(model.negatives, -1).contiguous(), generator)
         nodes = torch.cat([users.unsqueeze(0), walks[::2], negatives + first_item])
         nodes = nodes[:, shard].flatten()
-        return Pairs(nodes, exists[0, shard] / len(examples), self.sample(nodes, generator))
+        return Pairs(
+            nodes, exists[0, shard] * self.weights(examples, shard), self.sample(nodes, generator)
+        )
 
     def task_loss(self, x: Tensor, batch: Pairs) -> Tensor:
         hops, negatives, loss = self.model.hops, self.model.negatives, self.recipe.loss

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import nn
 
 from graphrec import checks
+from graphrec.data.clock import Duration
 from graphrec.models.graph.model import GraphModel
 
 
@@ -16,6 +17,7 @@ class LayeredModel(GraphModel):
         multi_task: Whether each of the ``layers + 1`` levels has a loss of its own.
         task_weights: ``"equal"``, ``"learned"``, or one number for each level.
         dropout: On the table.
+        half_life: As in :class:`GraphModel`.
     """
 
     paper_layers: int = 2
@@ -27,11 +29,12 @@ class LayeredModel(GraphModel):
         multi_task: bool = False,
         task_weights: str | Sequence[float] = "equal",
         dropout: float = 0.0,
+        half_life: Duration | None = None,
     ) -> None:
         dim = checks.whole("dim", dim)
         layers = self.paper_layers if layers is None else checks.whole("layers", layers)
         convs = (self.conv(dim) for _ in range(layers))
-        super().__init__(convs, dim, multi_task, task_weights, dropout)
+        super().__init__(convs, dim, multi_task, task_weights, dropout, half_life=half_life)
         self.layers = layers
 
     def conv(self, dim: int) -> nn.Module:

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from graphrec.data.clock import Duration
 from graphrec.models.graph.model import GraphModel
 
 
@@ -11,8 +12,10 @@ class MF(GraphModel):
     .. math:: s_{ui} = x_u \cdot x_i
     """
 
-    def __init__(self, dim: int = 256, dropout: float = 0.1) -> None:
-        super().__init__([], dim, dropout=dropout)
+    def __init__(
+        self, dim: int = 256, dropout: float = 0.1, half_life: Duration | None = None
+    ) -> None:
+        super().__init__([], dim, dropout=dropout, half_life=half_life)
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         return levels[0]

@@ -1,14 +1,18 @@
 """A table of vectors and any stack of graph layers."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphrec import checks, losses, ops
+from graphrec.data.clock import Duration, half_life_of
 from graphrec.data.feedback import Feedback, Sizes
+from graphrec.models.base import Space
+from graphrec.models.cost import Cost, Speed
 from graphrec.models.graph import locality, objectives, recipes
 from graphrec.models.graph.views import View
 from graphrec.models.objective import Objective, Recipe
@@ -36,6 +40,7 @@ class GraphModel(VectorModel):
         multi_task: Whether each level has a loss of its own.
         task_weights: ``"equal"``, ``"learned"``, or one number for each level.
         dropout: On the table.
+        half_life: The age at which a pair counts half in the loss, and in a new user's history.
     """
 
     default_loss: ClassVar[str] = "softmax"
@@ -53,8 +58,10 @@ class GraphModel(VectorModel):
         multi_task: bool = False,
         task_weights: str | Sequence[float] = "equal",
         dropout: float = 0.1,
+        half_life: Duration | None = None,
     ) -> None:
         super().__init__()
+        self.half_life = half_life_of(half_life)
         # `start` resets the layers, so making them need not move the caller's random state.
         with rewinding():
             self.convs = nn.ModuleList(convs)
@@ -180,12 +187,18 @@ class GraphModel(VectorModel):
         can_sample = not (large or locality.why_unsampled(self.convs, self.dim))
         return needed, f"pass large=True, {advice}" if can_sample else advice
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    def cost(self, data: Feedback, recipe: Recipe | None, speed: Speed) -> Cost:
+        assert recipe is not None
+        dim, levels, batch = self.dim, len(self.convs) + 1, min(recipe.batch_size, data.num_users)
+        nodes = 40 * batch if recipe.large else data.num_users + data.num_items
+        level = speed.softmax(data, batch, dim, recipe.large) + 16 * nodes * dim * speed.touch
+        step = levels * level + (levels - 1) * 6 * dim * speed.hop
+        person = 2 * levels * dim * data.num_items * speed.flop + speed.listing(data)
+        steps = recipe.epochs * math.ceil(data.num_users / batch)
+        return Cost(speed.svd(data, dim, 4), person, steps * step)
+
+    def space(self) -> Space:
         if self.default_loss != "softmax":
-            decay = trial.suggest_float("weight_decay", 1e-9, 1e-4, log=True)
-            return {}, {
-                "lr": trial.suggest_float("lr", 1e-3, 3e-2, log=True),
-                "weight_decay": decay,
-            }
-        temperature = trial.suggest_float("temperature", 0.06, 0.4, log=True)
-        return {}, {"loss": losses.Softmax(temperature, trial.suggest_float("kappa", 0.9, 1.3))}
+            return {"lr": (1e-3, 3e-3, 1e-2, 3e-2), "weight_decay": (1e-9, 1e-7, 1e-6, 1e-5, 1e-4)}
+        temperature = (0.06, 0.08, 0.11, 0.15, 0.2, 0.27, 0.4)
+        return {"temperature": temperature, "kappa": (0.9, 1.0, 1.1, 1.2, 1.3, 1.4)}

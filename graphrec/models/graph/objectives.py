@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from graphrec import ops
-from graphrec.data.feedback import Feedback
+from graphrec.data.feedback import FAINT, Feedback
 from graphrec.models.graph.views import View, sampled_view, whole_view
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.vectors import STORED
@@ -33,6 +33,7 @@ class GraphObjective(Objective):
     def __init__(self, model: "GraphModel", data: Feedback, recipe: Recipe, examples: int) -> None:
         self.model, self.data, self.recipe, self.examples = model, data, recipe, examples
         self.graph = model.neighbourhoods(Block.from_hetero(data.to_hetero()))
+        self.strengths = data.strengths(model.half_life, FAINT)
         self.steps_per_epoch = math.ceil(examples / recipe.batch_size)
         self.replayable = model.fused and not recipe.large
         # Cutting out rows saves a CPU most of a layer, but would make a GPU wait for their sizes.
@@ -111,7 +112,14 @@ class PairObjective(GraphObjective):
         negatives, exists = self.unseen(users, generator)
         items = torch.stack([positives, negatives])[:, shard] + self.data.num_users
         nodes = torch.cat([users[shard], items.flatten()])
-        return Pairs(nodes, exists[shard] / len(examples), self.sample(nodes, generator))
+        return Pairs(
+            nodes, exists[shard] * self.weights(examples, shard), self.sample(nodes, generator)
+        )
+
+    def weights(self, edges: Tensor, shard: slice) -> Tensor:
+        """Each edge's share of the batch."""
+        strengths = self.strengths[edges]
+        return strengths[shard] / strengths.sum()
 
     def task_loss(self, x: Tensor, batch: Pairs) -> Tensor:
         users, positives, negatives = x.split([len(batch.weights)] * 3)
@@ -137,12 +145,14 @@ class CatalogueObjective(GraphObjective):
     def __init__(self, model: "GraphModel", data: Feedback, recipe: Recipe) -> None:
         super().__init__(model, data, recipe, data.num_users)
         own = ops.Adjacency(data.seen.ptr, data.seen.values, data.num_items)
-        self.own = Block(own, data.popularity)
+        self.own = Block(own, data.popularity, self.strengths)
+        self.totals = self.strengths.new_zeros(data.num_users)
+        self.totals.index_add_(0, data.seen.rows, self.strengths)
         self.items = torch.arange(data.num_items, device=data.device) + data.num_users
 
     def weights(self, users: Tensor, shard: slice) -> Tensor:
         """Each user's share of the batch's edges."""
-        counts = self.data.seen.lengths[users]
+        counts = self.totals[users]
         return counts[shard] / counts.sum()
 
     def draw(self, examples: Tensor, shard: slice, generator: Generator) -> Users:
@@ -170,7 +180,8 @@ class SampledObjective(CatalogueObjective):
         candidates, log_q = self.candidates(count, generator)
         ptr, edges, _ = sample_neighbours(seen, users, MAX_POSITIVES, generator)
         items, places = seen.col[edges].unique(return_inverse=True)
-        own = Block(ops.Adjacency(ptr, places, len(items)), self.own.degree[items])
+        adjacency = ops.Adjacency(ptr, places, len(items))
+        own = Block(adjacency, self.own.degree[items], self.strengths[edges])
         nodes = torch.cat([users, self.items[candidates], self.items[items]])
         weights = self.weights(examples, shard)
         return Users(nodes, weights, self.sample(nodes, generator), own, log_q)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from graphrec import checks
+from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.graph.layered import LayeredModel
 from graphrec.models.objective import Recipe
@@ -44,8 +45,9 @@ class PinSage(LayeredModel):
         dropout: float = 0.0,
         neighbours: int = 32,
         walks: int = 100,
+        half_life: Duration | None = None,
     ) -> None:
-        super().__init__(dim, layers, multi_task, task_weights, dropout)
+        super().__init__(dim, layers, multi_task, task_weights, dropout, half_life=half_life)
         self.neighbours = checks.whole("neighbours", neighbours)
         self.walks = checks.whole("walks", walks)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from graphrec import checks, ops
+from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback
 from graphrec.losses import Softmax
 from graphrec.models.graph.layered import LayeredModel
@@ -42,9 +43,10 @@ class XSimGCL(LayeredModel):
         noise: float = 0.2,
         contrast: float = 0.2,
         temperature: float = 0.15,
+        half_life: Duration | None = None,
     ) -> None:
         self.noise = noise
-        super().__init__(dim, layers, multi_task, task_weights)
+        super().__init__(dim, layers, multi_task, task_weights, half_life=half_life)
         self.contrast = checks.within("contrast", contrast)
         self.temperature = checks.positive("temperature", temperature)
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from graphrec import checks, losses, ops
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
-from graphrec.models.base import Model
+from graphrec.models.base import Model, Space
+from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential import recipes
 from graphrec.models.sequential.layers import ItemTable, initial
@@ -197,8 +198,16 @@ class SequenceModel(Model):
         super().restore(state)
         self.publish()
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {}, {"lr": trial.suggest_float("lr", 5e-4, 4e-3, log=True)}
+    def cost(self, data: Feedback, recipe: Recipe | None, speed: Speed) -> Cost:
+        assert recipe is not None
+        dim, rows = self.dim, len(data.histories.values)
+        encode = 48 * dim**2 * speed.flop + 40 * dim * speed.touch
+        epoch = speed.softmax(data, rows, dim, recipe.large) + 3 * rows * encode
+        person = min(rows / data.num_users, self.max_len) * encode + speed.listing(data)
+        return Cost(0.0, person + 2 * dim * data.num_items * speed.flop, recipe.epochs * epoch)
+
+    def space(self) -> Space:
+        return {"lr": (5e-4, 1e-3, 2e-3, 4e-3)}
 
     # Scoring
 

@@ -1,7 +1,5 @@
 """BERT4Rec."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
@@ -9,6 +7,7 @@ from torch import Generator, Tensor, nn
 from graphrec import checks
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.data.ragged import Ragged, offsets
+from graphrec.models.base import Space
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential import sequences
 from graphrec.models.sequential.layers import ItemTable, Linear, layer_norm
@@ -78,9 +77,8 @@ class BERT4Rec(TransformerModel):
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [Cloze(self, data, recipe, self.max_len)]
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        settings, arguments = super().search_space(trial)
-        return settings | {"mask_share": trial.suggest_float("mask_share", 0.15, 0.6)}, arguments
+    def space(self) -> Space:
+        return {"mask_share": (0.15, 0.3, 0.45, 0.6)} | super().space()
 
 
 class Cloze(SequenceObjective):

@@ -1,7 +1,6 @@
 """DuoRec."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -9,6 +8,7 @@ from torch import Generator, Tensor
 from graphrec import checks
 from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged
+from graphrec.models.base import Space
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential.contrastive import Contrastive
 from graphrec.models.sequential.sequences import Windows, cut, places
@@ -46,10 +46,8 @@ class DuoRec(TransformerModel):
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [SameTarget(self, data, recipe, self.contrast)]
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        settings, arguments = super().search_space(trial)
-        contrast = trial.suggest_float("contrast", 0.01, 0.5, log=True)
-        return settings | {"contrast": contrast}, arguments
+    def space(self) -> Space:
+        return {"contrast": (0.01, 0.03, 0.1, 0.2, 0.5)} | super().space()
 
 
 class SameTarget(Contrastive):

@@ -1,11 +1,10 @@
 """GRU4Rec."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from graphrec import checks, ops
+from graphrec.models.base import Space
 from graphrec.models.sequential.base import SequenceModel
 from graphrec.models.sequential.layers import Linear
 
@@ -40,9 +39,8 @@ class GRU4Rec(SequenceModel):
     def floats_per_slot(self, width: int) -> int:
         return 6 * self.dim + 16 * self.hidden_dim
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        settings, arguments = super().search_space(trial)
-        return settings | {"dropout": trial.suggest_float("dropout", 0, 0.6)}, arguments
+    def space(self) -> Space:
+        return {"dropout": (0.0, 0.15, 0.3, 0.45, 0.6)} | super().space()
 
 
 class Recurrent(nn.Module):

@@ -14,7 +14,7 @@ from graphrec.data.ragged import Ragged, spans
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential.packing import Steps
 from graphrec.models.sequential.sequences import Windows, uniform
-from graphrec.sampling import CandidateSampler, UnseenSampler, seeded
+from graphrec.sampling import CandidateSampler, UnseenSampler, below, seeded
 
 if TYPE_CHECKING:
     from graphrec.models.sequential.base import SequenceModel
@@ -89,6 +89,18 @@ class SequenceObjective(Objective):
     def candidates(self) -> CandidateSampler:
         return CandidateSampler(self.data.popularity)
 
+    def negatives(
+        self, users: Tensor, targets: Tensor, generator: Generator
+    ) -> tuple[Tensor, Tensor]:
+        """A wrong answer for each of ``targets``, and whether there is any.
+
+        Where repeats count, a user's own item is as wrong as any other when it did not come next.
+        """
+        if not self.data.task.repeats:
+            return self.unseen(users, generator)
+        others = torch.full_like(targets, self.data.num_items - 1)
+        return (targets + 1 + below(others, generator)) % self.data.num_items, others > 0
+
     def predictions(
         self,
         windows: Windows,
@@ -104,7 +116,7 @@ class SequenceObjective(Objective):
         """
         weights = steps.shares(examples)
         if self.recipe.loss.pairwise:
-            negatives, exists = self.unseen(windows.users[examples], generator)
+            negatives, exists = self.negatives(windows.users[examples], targets, generator)
             return [*steps.deal(examples, slots, targets, weights * exists, negatives)]
         columns: Columns = [*steps.deal(examples, slots, targets, weights)]
         if self.recipe.large:

@@ -118,7 +118,7 @@ class PreTraining(SequenceObjective):
         shares = steps.shares(examples)
         last = torch.stack(segment_slots, 1)[whole.ptr[1:] - 1]
         owners = whole.rows[hidden]
-        negatives, exists = self.unseen(windows.users[owners], generator)
+        negatives, exists = self.negatives(windows.users[owners], whole.values[hidden], generator)
         rivals = torch.stack([whole.values[hidden], negatives], 1)
         columns: Columns = [items, age, *steps.deal(examples, last, SP * shares)]
         columns += steps.deal(owners, slots[hidden], rivals, MIP * shares[owners] * exists)

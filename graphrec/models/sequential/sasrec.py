@@ -1,9 +1,8 @@
 """SASRec, and with ``fit(..., sam=rho)``, SAMRec."""
 
-from typing import Any
-
 from graphrec import checks
 from graphrec.data.feedback import Feedback
+from graphrec.models.base import Space
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential.objectives import NextItem
 from graphrec.models.sequential.transformer_model import TransformerModel
@@ -49,6 +48,5 @@ class SASRec(TransformerModel):
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [NextItem(self, data, recipe, self.skip)]
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        settings, arguments = super().search_space(trial)
-        return settings | {"skip": trial.suggest_float("skip", 0, 0.6)}, arguments
+    def space(self) -> Space:
+        return {"skip": (0.0, 0.3, 0.6)} | super().space()

@@ -1,8 +1,7 @@
 """The base of the sequence models that use the Transformer."""
 
-from typing import Any
-
 from graphrec import checks
+from graphrec.models.base import Space
 from graphrec.models.sequential.base import SequenceModel
 from graphrec.models.sequential.transformer import Transformer
 
@@ -29,6 +28,5 @@ class TransformerModel(SequenceModel):
     def floats_per_slot(self, width: int) -> int:
         return self.passes * self.layers * (24 * self.dim + 5 * self.heads * width)
 
-    def search_space(self, trial: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        settings, arguments = super().search_space(trial)
-        return settings | {"dropout": trial.suggest_float("dropout", 0.1, 0.6)}, arguments
+    def space(self) -> Space:
+        return {"dropout": (0.1, 0.3, 0.5, 0.6, 0.7)} | super().space()

@@ -15,7 +15,7 @@ from graphrec.data.ragged import Ragged
 from graphrec.ops.cpu.compiler import inlined, kernel
 from graphrec.ops.cpu.simd import LANES, ROWS, first_lane, lane, load, reaches, splat, tile
 from graphrec.ops.cpu.threads import array, each, evenly, run
-from graphrec.ops.selection import NOT_A_NUMBER
+from graphrec.ops.selection import NOT_A_NUMBER, Ties
 
 #: The most people who go through the items together.
 GROUP = 256
@@ -36,13 +36,16 @@ _NAN = np.iinfo(np.int64).max
 #: The key of item -1 with a score of ``-inf``.
 _EMPTY = (-_INFINITY << 32) + _LAST + 1
 
+#: Stands for an order of ties in which each item's place is its number.
+_BY_NUMBER = np.empty(0, np.int64)
+
 
 @inlined
-def _key(score: float, number: int) -> int:
-    """One integer that rises with the score and then falls with the item's number."""
+def _key(score: float, place: int) -> int:
+    """One integer that rises with the score and then falls with the item's place in a tie."""
     bits = np.int64(np.float32(score).view(np.int32))
     size = bits & 0x7FFFFFFF
-    key = ((-size if bits < 0 else size) << 32) + _LAST - number
+    key = ((-size if bits < 0 else size) << 32) + _LAST - place
     return _NAN if size > _INFINITY else int(key)
 
 
@@ -53,9 +56,9 @@ def _score(key: int) -> np.float32:
 
 
 @inlined
-def _offer(heap: Array, hidden: Array, score: float, number: int) -> None:
+def _offer(heap: Array, hidden: Array, places: Array, score: float, number: int) -> None:
     """Put an item in a list, in place of the worst, if it belongs there."""
-    key = _key(score, number)
+    key = _key(score, places[number] if len(places) else number)
     if key <= heap[0] or hidden[number >> 3] >> (number & 7) & 1:
         return
     at, child = 0, 1
@@ -69,13 +72,15 @@ def _offer(heap: Array, hidden: Array, score: float, number: int) -> None:
 
 
 @kernel
-def _unpack(rising: Array, numbers: Array, best: Array) -> bool:
+def _unpack(rising: Array, order: Array, numbers: Array, best: Array) -> bool:
     """Turn sorted keys into lists, best first. Says whether any of them stands for NaN."""
     failed = False
     for person in range(len(rising)):
         for place in range(rising.shape[1]):
             key = rising[person, -1 - place]
-            numbers[person, place], best[person, place] = _LAST - (key & 0xFFFFFFFF), _score(key)
+            number = _LAST - (key & 0xFFFFFFFF)
+            numbers[person, place] = order[number] if 0 <= number < len(order) else number
+            best[person, place] = _score(key)
             failed |= key == _NAN
     return failed
 
@@ -89,7 +94,7 @@ def _mark(ptr: Array, values: Array, bits: Array) -> None:
 
 
 @kernel
-def _scan_scores(heaps: Array, hidden: Array, scores: Array) -> None:
+def _scan_scores(heaps: Array, hidden: Array, places: Array, scores: Array) -> None:
     count = scores.shape[1]
     for person in range(len(scores)):
         own, heap, limit = scores[person], heaps[person], splat(-np.inf)
@@ -97,7 +102,7 @@ def _scan_scores(heaps: Array, hidden: Array, scores: Array) -> None:
             hits = reaches(load(own, at), limit) if at + LANES <= count else (1 << count - at) - 1
             while hits:
                 number, hits = at + first_lane(hits), hits & (hits - 1)
-                _offer(heap, hidden[person], own[number], number)
+                _offer(heap, hidden[person], places, own[number], number)
                 limit = splat(_score(heap[0]))
 
 
@@ -105,6 +110,7 @@ def _scan_scores(heaps: Array, hidden: Array, scores: Array) -> None:
 def _scan_products(
     heaps: Array,
     hidden: Array,
+    places: Array,
     panels: Array,
     limits: Array,
     user_lengths: Array,
@@ -133,10 +139,8 @@ def _scan_products(
                     hits = reaches(scores[row], limit) & real
                     while hits:
                         index, hits = first_lane(hits), hits & (hits - 1)
-                        heap = heaps[base + index]
-                        _offer(
-                            heap, hidden[base + index], lane(scores[row], index), order[at + row]
-                        )
+                        heap, score = heaps[base + index], lane(scores[row], index)
+                        _offer(heap, hidden[base + index], places, score, order[at + row])
                         limits[base + index] = _score(heap[0])
                 limit = load(limits, base)
 
@@ -156,12 +160,14 @@ def _select(
     shape: tuple[int, int, int],
     hidden: Ragged | None,
     allowed: Tensor | None,
+    ties: Ties | None,
 ) -> tuple[Tensor, Tensor]:
     """Lists of ``shape`` (people, items, k), which ``scan`` fills for one group at a time."""
     people, count, k = shape
     best, numbers = np.empty((people, k), np.float32), np.empty((people, k), np.int64)
     denied = None if allowed is None else np.packbits(~array(allowed), bitorder="little")
     ptr, values = (None, None) if hidden is None else (array(hidden.ptr), array(hidden.values))
+    order, places = (_BY_NUMBER, _BY_NUMBER) if ties is None else map(array, ties)
 
     def fill(start: int, stop: int) -> None:
         heaps = np.full((min(stop, people) - start, k), _EMPTY)
@@ -170,9 +176,9 @@ def _select(
             bits[:] = denied
         if ptr is not None:
             _mark(ptr[start:], values, bits)
-        scan(start, stop, heaps, bits)
+        scan(start, stop, heaps, bits, places)
         heaps.sort()
-        if _unpack(heaps, numbers[start:stop], best[start:stop]):
+        if _unpack(heaps, order, numbers[start:stop], best[start:stop]):
             raise ValueError(NOT_A_NUMBER)
 
     size = min(GROUP, LANES * (people // (LANES * torch.get_num_threads()) + 1))
@@ -181,19 +187,19 @@ def _select(
 
 
 def _of_array(
-    scores: Array, k: int, hidden: Ragged | None, allowed: Tensor | None
+    scores: Array, k: int, hidden: Ragged | None, allowed: Tensor | None, ties: Ties | None = None
 ) -> tuple[Tensor, Tensor]:
     def scan(start: int, stop: int, *lists: Array) -> None:
         _scan_scores(*lists, scores[start:stop])
 
-    return _select(scan, (len(scores), scores.shape[1], k), hidden, allowed)
+    return _select(scan, (len(scores), scores.shape[1], k), hidden, allowed, ties)
 
 
 def of_scores(
-    scores: Tensor, k: int, hidden: Ragged | None, allowed: Tensor | None
+    scores: Tensor, k: int, hidden: Ragged | None, allowed: Tensor | None, ties: Ties | None = None
 ) -> tuple[Tensor, Tensor]:
     """The numbers and the values of the ``k`` best columns in each row of ``scores``."""
-    return _of_array(array(scores), k, hidden, allowed)
+    return _of_array(array(scores), k, hidden, allowed, ties)
 
 
 def _lengths(vectors: Array) -> Array:
@@ -203,7 +209,12 @@ def _lengths(vectors: Array) -> Array:
 
 
 def of_products(
-    users: Tensor, items: Tensor, k: int, hidden: Ragged | None, allowed: Tensor | None
+    users: Tensor,
+    items: Tensor,
+    k: int,
+    hidden: Ragged | None,
+    allowed: Tensor | None,
+    ties: Ties | None = None,
 ) -> tuple[Tensor, Tensor]:
     """:func:`of_scores` for ``users @ items.T``, which is never formed for many people."""
     vectors, table = array(users), array(items)
@@ -212,7 +223,7 @@ def of_products(
         scores = np.empty((people, count), np.float32)
         # One thread gets through a catalogue that fits the cache before another has woken.
         run(_products, evenly(count, people * dim // 8 + 1), vectors, table, scores)
-        return _of_array(scores, k, hidden, allowed)
+        return _of_array(scores, k, hidden, allowed, ties)
 
     order, lengths = np.arange(count), np.full(count, np.inf, np.float32)
     if people >= MIN_SORTED:
@@ -233,4 +244,19 @@ def of_products(
         panels = array(torch.from_numpy(padded).view(-1, LANES, dim).mT)
         _scan_products(*lists, panels, limits, _lengths(padded), table, order, lengths)
 
-    return _select(scan, (people, count, k), hidden, allowed)
+    return _select(scan, (people, count, k), hidden, allowed, ties)
+
+
+@kernel
+def _count_people(ptr: Array, values: Array, counts: Array, latest: Array) -> None:
+    for person in range(len(ptr) - 1):
+        for item in values[ptr[person] : ptr[person + 1]]:
+            counts[item] += latest[item] != person
+            latest[item] = person
+
+
+def count_people(histories: Ragged, num_items: int) -> Tensor:
+    """How many of the ``histories`` hold each item. With no sort, a first list is quick."""
+    counts, latest = np.zeros(num_items, np.int64), np.full(num_items, -1)
+    _count_people(array(histories.ptr), array(histories.values), counts, latest)
+    return torch.from_numpy(counts)

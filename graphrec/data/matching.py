@@ -1,0 +1,39 @@
+"""Finding the rows of one log in another."""
+
+import numpy as np
+import pandas as pd
+
+from graphrec.data import arrays
+from graphrec.data.interactions import Interactions
+
+
+def has_moments(*logs: Interactions) -> bool:
+    """Whether the times of all ``logs`` can be compared, as positions cannot."""
+    kinds = {log._times.kind if log._times and not log._times.counted_in else None for log in logs}
+    return len(kinds) == 1 and None not in kinds
+
+
+def pairs_in(log: Interactions, other: Interactions) -> np.ndarray:
+    """A mask of the rows of ``log`` whose user has their item in ``other``."""
+    return _keys(log, other)[1]
+
+
+def rows_in(log: Interactions, other: Interactions) -> np.ndarray:
+    """The same, and at the same time if the two logs' times can be compared."""
+    keys, found = _keys(log, other)
+    if has_moments(log, other) and found.any():
+        times, others = np.asarray(log.times)[found], np.asarray(other.times)
+        near = (others >= times.min()) & (others <= times.max())
+        kind = np.result_type(times, others)
+        ours = pd.MultiIndex.from_arrays([keys[found], times.astype(kind)])
+        theirs = pd.MultiIndex.from_arrays([other.pair_keys()[near], others[near].astype(kind)])
+        found[found] = ours.isin(theirs)
+    return found
+
+
+def _keys(log: Interactions, other: Interactions) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's pair key in ``other``, and whether it occurs there."""
+    users = other.users.numbers(log.users)[log.user_numbers]
+    items = other.items.numbers(log.items)[log.item_numbers]
+    keys = np.where((users >= 0) & (items >= 0), users * other.num_items + items, -1)
+    return keys, arrays.contains(arrays.distinct(other.pair_keys()), keys)

@@ -1,0 +1,1 @@
+"""The two-stage model: members nominate items, and a small network orders them."""

@@ -1,0 +1,140 @@
+"""Holding rows out of a log, to choose or to learn on them."""
+
+import copy
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from graphrec import checks
+from graphrec.data import Interactions, split
+from graphrec.data.clock import WINDOW_SHARE, Clock, Duration
+from graphrec.data.feedback import Feedback
+from graphrec.data.interactions import require_times
+from graphrec.data.matching import pairs_in
+from graphrec.data.task import Task
+from graphrec.training.options import Options
+from graphrec.training.validation import Validation
+
+#: What is asked of a model: a user's other items, their next one, or those of the next days.
+Aim = Literal["top-n", "next-item", "future"]
+Parts = tuple[Interactions, Interactions]
+
+
+class Fold:
+    """Training rows and held-out ones, in the forms that all models fitted to them share."""
+
+    def __init__(self, train: Interactions, val: Interactions | None, options: Options) -> None:
+        self.train, self.val = train, val if val is not None and len(val) else None
+        self.data = Feedback.from_log(train, options.task).to(options.device)
+        self.metric = options.metric
+
+    def blind(self) -> "Fold":
+        """The same without the held-out rows."""
+        blind = copy.copy(self)
+        blind.val = blind.validation = None
+        return blind
+
+    @cached_property
+    def validation(self) -> Validation | None:
+        """``None`` unless some held-out item could be recommended to its user."""
+        if self.val is None:
+            return None
+        validation = Validation(self.train, self.data, self.val, self.metric)
+        return validation if validation.reachable else None
+
+
+def aim_for(log: Interactions, asked: Aim | None, horizon: Duration | None, otherwise: Aim) -> Aim:
+    """What was ``asked``; else ``"future"`` for real times or a ``horizon``, or ``otherwise``."""
+    real = log._times is not None and Clock.of(log._times).real
+    aim = asked or ("future" if real or horizon is not None else otherwise)
+    if checks.one_of("task", aim, "future", "top-n", "next-item") != "top-n":
+        require_times(log, checks.option("task", aim))
+    if horizon is not None and aim != "future":
+        raise ValueError(f"a horizon is only for {checks.option('task', 'future')}: leave it out")
+    return aim
+
+
+def hold_out(
+    log: Interactions,
+    aim: Aim,
+    task: Task,
+    seed: int,
+    users: int = 10_000,
+    horizon: Duration | None = None,
+) -> Parts:
+    """``(train, val)``: a random fifth of users' items, their last basket, or the last window.
+
+    The first two are taken from at most ``users`` users. That many tell models apart, and the
+    others' rows are better spent on training.
+    """
+    if aim == "future":
+        return next(windows(log, task, horizon), (log, log.take([])))
+    if aim == "next-item":
+        train, val = _last_baskets(log)
+        if len(train) == train.num_users:  # Some users must keep a pair to learn from.
+            users = min(users, val.num_users // 2)
+    elif task.repeats:
+        train, val = _random_rows(log, seed)
+    else:
+        train, val, _ = split.per_user(log, val=0.2, test=0, seed=seed)
+    if val.num_users <= users:
+        return train, val
+    drawn = (np.random.default_rng(seed).permutation(val.num_users) < users)[val.user_numbers]
+    return train + val.take(~drawn), val.take(drawn)
+
+
+def windows(
+    log: Interactions, task: Task, horizon: Duration | None = None, least: int = 1
+) -> Iterator[Parts]:
+    """``(past, window)`` for one window of time after another, from the last one backwards.
+
+    A cut never parts rows of one time. Unless repeats count, a window has only new pairs.
+
+    Args:
+        horizon: How long a window is. By default it has a tenth of the rows, which suits a log
+            whose pace changes.
+        least: A window with fewer rows than this goes back further.
+    """
+    clock, ages = split.ages(log, "a window of time")
+    ordered, taken, start = np.sort(ages), 0, 0.0
+    while True:
+        if horizon is None:
+            end = taken + max(round(WINDOW_SHARE * len(log)), least)
+        else:
+            end = max(
+                int(ordered.searchsorted(start + clock.span("horizon", horizon))), taken + least
+            )
+        end = int(ordered.searchsorted(ordered[min(end, len(log)) - 1], side="right"))
+        if end == len(log):
+            return
+        past = log.take(ages >= ordered[end])
+        window = log.take((ages >= ordered[taken]) & (ages < ordered[end]))
+        yield past, without_repeats(window, past, task)
+        taken, start = end, ordered[end]
+
+
+def without_repeats(later: Interactions, past: Interactions, task: Task) -> Interactions:
+    """The rows of ``later`` that can be an answer after ``past``."""
+    return later if task.repeats else later.take(~pairs_in(later, past))
+
+
+def _last_baskets(log: Interactions) -> Parts:
+    """Each user's rows of their latest time, unless those are all that they have.
+
+    Within a basket, the order is that of the export, which a model must get no credit for.
+    """
+    times, order = np.asarray(log.times), log.history_order()
+    ends = np.bincount(log.user_numbers).cumsum()
+    first, last = times[order[np.append(0, ends[:-1])]], times[order[ends - 1]]
+    held = (times == last[log.user_numbers]) & (first < last)[log.user_numbers]
+    return log.take(~held), log.take(held)
+
+
+def _random_rows(log: Interactions, seed: int) -> Parts:
+    """A random fifth of the rows, so that a pair can be on both sides. Each user keeps one."""
+    random = np.random.default_rng(seed)
+    held, order = random.random(len(log)) < 0.2, random.permutation(len(log))
+    held[order[np.unique(log.user_numbers[order], return_index=True)[1]]] = False
+    return log.take(~held), log.take(held)

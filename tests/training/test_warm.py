@@ -1,0 +1,112 @@
+"""A warm start keeps the rows that it knows, and does not let them flatter a score."""
+
+import pandas as pd
+import pytest
+import torch
+
+import graphrec as gr
+from graphrec.data.task import Task
+from graphrec.training.holdout import hold_out
+
+LOG = gr.datasets.synthetic(60, 40, 900)
+
+
+def mf(log, **how):
+    return gr.fit(gr.MF(8), log, epochs=2, **how)
+
+
+def untimed(log):
+    return gr.Interactions(log.to_frame())
+
+
+def rows(rec):
+    return rec.histories.to_log(rec.users, rec.items).to_frame()
+
+
+def histories(rec):
+    return rows(rec).groupby("user")["item"].agg("".join).to_dict()
+
+
+@pytest.mark.parametrize("model", [gr.MF(8), gr.EASE(), gr.SASRec(8), gr.Ranker()], ids=type)
+def test_the_latest_rows_an_overlap_and_the_grown_log_give_the_same(model):
+    early, middle, late = gr.split.by_time(LOG, val=0.1, test=0.1)
+    old = gr.fit(model, early + middle, epochs=1, repeats=True)
+    recs = [gr.fit(model, log, epochs=1, warm_start=old) for log in (late, middle + late, LOG)]
+    expected = LOG.to_frame().sort_values(["user", "time"], ignore_index=True)
+    for rec in recs:
+        assert rec.repeats
+        pd.testing.assert_frame_equal(rows(rec), expected)
+        pd.testing.assert_frame_equal(rec.recommend(), recs[0].recommend())
+
+
+def test_untimed_logs_merge_as_pairs():
+    def log(users, items):
+        return gr.Interactions(pd.DataFrame({"user": list(users), "item": list(items)}))
+
+    rec = mf(log("uuw", "bcd"), warm_start=mf(log("uuv", "aba")))
+    assert histories(rec) == {"u": "abc", "v": "a", "w": "d"}
+
+
+def test_positions_from_a_second_file_come_last(tmp_path):
+    def read(text):
+        (tmp_path / "rows.csv").write_text("user,item\n" + text.replace(" ", "\n"))
+        return gr.read(tmp_path / "rows.csv", time="position")
+
+    mf(read("u,a u,b u,c v,d")).save(tmp_path / "model")
+    old = gr.load(tmp_path / "model")
+    grown = [old.update(read("u,d")), mf(read("u,d"), warm_start=old)]
+    grown.append(mf(read("u,a u,b u,c v,d u,d"), warm_start=old))
+    assert [histories(rec) for rec in grown] == [{"u": "abcd", "v": "d"}] * 3
+
+
+@pytest.mark.parametrize("split", [gr.split.per_user, gr.split.by_time, gr.split.leave_last_out])
+def test_evaluate_refuses_rows_that_the_warm_start_had_seen(split, tmp_path):
+    train, _, test = split(LOG, val=0)
+    tainted = mf(train, warm_start=mf(LOG))
+    tainted.save(tmp_path)
+    heirs = gr.load(tmp_path), mf(train, warm_start=tainted), tainted.update(train.take([0]))
+    for rec in (tainted, *heirs):
+        for rows in (test, untimed(test)):
+            with pytest.raises(ValueError, match=r"warm_start.*had seen"):
+                gr.evaluate(rec, rows)
+    assert gr.evaluate(mf(train, warm_start=mf(train)), test).num_users
+
+
+@pytest.mark.parametrize("exclude_seen", [True, False])
+def test_the_same_without_times(exclude_seen):
+    train, _, test = gr.split.per_user(untimed(LOG), val=0)
+    with pytest.raises(ValueError, match=r"warm_start.*had seen"):
+        gr.evaluate(mf(train, warm_start=mf(train + test)), test, exclude_seen=exclude_seen)
+
+
+def test_a_withdrawn_row_does_not_bar_the_same_pair_later():
+    train, _, test = gr.split.by_time(LOG, val=0)
+    later = gr.Interactions(test.to_frame().assign(time=LOG.times.max() + 9), time="time")
+    assert gr.evaluate(mf(train, warm_start=mf(LOG)), later).num_users
+
+
+def test_a_model_that_cannot_take_over_refuses():
+    class Flat(gr.Model):
+        def build(self, sizes):
+            self.count = sizes.num_items
+
+        def scores(self, query):
+            return torch.zeros(len(query), self.count)
+
+    with pytest.raises(ValueError, match="does not define inherit"):
+        gr.fit(Flat(), LOG, warm_start=gr.fit(Flat(), LOG))
+
+
+def test_times_of_another_kind_are_refused():
+    dates = gr.Interactions(LOG.to_frame().astype({"time": "datetime64[s]"}), time="time")
+    with pytest.raises(ValueError, match="convert one"):
+        mf(dates, warm_start=mf(LOG))
+
+
+@pytest.mark.parametrize("aim", ["next-item", "future"])
+def test_holding_out_never_splits_a_basket(aim):
+    frame = LOG.to_frame().assign(time=lambda rows: rows["time"] // 3_000_000 * 3_000_000)
+    log = gr.Interactions(frame.sort_values(["time", "item"]), time="time")
+    train, val = (part.to_frame() for part in hold_out(log, aim, Task(), seed=0))
+    assert len(val) > val["user"].nunique() > 30
+    assert (val["time"] > val["user"].map(train.groupby("user")["time"].max()).fillna(0)).all()
