@@ -1,29 +1,19 @@
 """Running a command: exit codes, and messages in the command's own terms."""
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from graphrec import checks
 from graphrec.cli import parser
-
-# The library's messages name Python arguments. These are the same settings as options.
-_OPTIONS = [
-    (r"\b(time|dayfirst|header)=False", r"--no-\1"),
-    (r"\b(dayfirst|header)=True", r"--\1"),
-    (r"\bexclude_seen=False", "--include-seen"),
-    (r"use recommend_for with their items, update with their rows, or", "use --items, or"),
-    (r" in (Interactions or )?read$", ""),
-    (r"""\b(format|unknown|encoding)=["']([\w-]+)["']""", r"--\1 \2"),
-    (rf"""(?<=\s)({"|".join(parser.READ_OPTIONS)})=(?![\w"'])""", r"--\1"),
-]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
     options = parser.build().parse_args(arguments)
+    before, checks.on_command_line = checks.on_command_line, True
     try:
         from graphrec.cli import commands
 
@@ -47,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ) as error:
         _say("error", error.args[0] if isinstance(error, KeyError) else error)
         return 1
+    finally:
+        checks.on_command_line = before
     return 0
 
 
@@ -56,6 +48,4 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _say(level: str, message: object) -> None:
     text = " ".join(str(message).splitlines()) or type(message).__name__
-    for argument, option in _OPTIONS:
-        text = re.sub(argument, option, text)
     print(f"graphrec: {level}: {text}", file=sys.stderr)

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+from graphrec.checks import option
+
 #: The names that a column is found by when the caller gives none. An earlier group wins over a
 #: later one. Case, spaces and punctuation do not count, and "id" may follow a user or an item.
 USUAL_NAMES = {
     "user": [
-        "user uid",
-        "customer client visitor member reviewer account reader listener player username",
+        "user uid customer client visitor member reviewer account reader listener player username",
         "session",
     ],
     "item": [
-        "item iid",
-        "product movie article book song track video game business asin sku stockcode isbn",
+        "item iid product movie article book song track video game business "
+        "asin sku stockcode isbn",
         "artist",
     ],
     "time": [
@@ -27,13 +28,29 @@ USUAL_NAMES = {
 
 def usual(names: Sequence[Any], role: str) -> list[int]:
     """The positions of the columns that best fit ``role``: none, one, or several that tie."""
-    bare = [re.sub(r"[\W_]", "", _untyped(name)) for name in names]
+    bare = _bare(names)
     for group in USUAL_NAMES[role]:
-        for suffix in ("",) if role == "time" else ("id", ""):
-            wanted = {word + suffix for word in group.split()}
-            if found := [place for place, name in enumerate(bare) if name in wanted]:
-                return found
+        words = group.split()
+        keys = [] if role == "time" else [word + "id" for word in words]
+        if set(keys) & set(bare):
+            # Beside an ID, "product" is a label. "item" could be either the key or a line number.
+            words = keys + ([] if f"{role}id" in bare else [role])
+        if found := [place for place, name in enumerate(bare) if name in words]:
+            return found
     return []
+
+
+def days(names: Sequence[Any]) -> list[int]:
+    """The positions of the dates that a column called ``time`` could be the time of day of."""
+    bare, words = _bare(names), USUAL_NAMES["time"][1].split()
+    found = [bare.index(word) for word in words if word in bare]
+    return found if "time" in bare and usual(names, "time") == [bare.index("time")] else []
+
+
+def other_dates(names: Sequence[Any]) -> list[Any]:
+    """The names of columns that sound like dates, apart from the usual time column."""
+    taken, dated = usual(names, "time"), r"(?i:date|^day$|timestamp|[\W_](at|on)$)|[a-z]At$"
+    return [n for p, n in enumerate(names) if p not in taken and re.search(dated, str(n).strip())]
 
 
 def named(names: Sequence[Any], wanted: Any) -> list[int]:
@@ -55,17 +72,29 @@ def find(names: Sequence[Any], role: str, wanted: Any = None) -> int:
     if found:
         raise ValueError(
             f"{len(found)} columns could be the {role} column, among {listing}: "
-            f"set {role}= to the name or position of one"
+            f"set {option(role)} to the name or position of one"
         )
     missing = f"no {role} column" if wanted is None else f"no column {wanted!r}"
     raise ValueError(
-        f"there is {missing} among {listing}: set {role}= to a name or to a position from 0"
+        f"there is {missing} among {listing}: set {option(role)} to a name or to a position from 0"
     )
+
+
+def require_distinct(found: dict[str, int]) -> None:
+    """Raise if the user and the item were ``found`` in one column."""
+    if found["user"] == found["item"]:
+        raise ValueError(
+            f"{option('user')} and {option('item')} are the same column: give each its own"
+        )
 
 
 def is_position(wanted: Any) -> bool:
     """Whether ``wanted`` picks a column by position."""
     return isinstance(wanted, Integral) and not isinstance(wanted, bool)
+
+
+def _bare(names: Sequence[Any]) -> list[str]:
+    return [re.sub(r"[\W_]", "", _untyped(name)) for name in names]
 
 
 def _untyped(name: Any) -> str:

@@ -17,6 +17,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.reading import read
 from graphrec.data.split import Split, leave_last_out, per_user
 from graphrec.data.synthetic import synthetic
+from graphrec.data.times import Times
 
 __all__ = ["NAMES", "load", "synthetic"]
 
@@ -95,8 +96,9 @@ _GRAPHS = {
         "1e9568725a9e833d0ac3bae01c94cd95367f73b3bb6104fd26b5f65ea5054093",
         "9cd9b37926cd1447a06625ffa7914527573fb097c10cb0bbdb1d1b8ded3742fe",
     ),
+    # The files have 1,455 rows fewer than their paper says.
     "yelp2018-first": _graph(
-        "yelp2018-first", f"{_KGAT}/Data/yelp2018", (45_919, 45_538, 1_185_065), None, None
+        "yelp2018-first", f"{_KGAT}/Data/yelp2018", (45_919, 45_538, 1_183_610), None, None
     ),
     "amazon-book": _graph(
         "amazon-book", f"{_NGCF}/Data/amazon-book", (52_643, 91_599, 2_984_108), None, None
@@ -163,7 +165,7 @@ def _load_sequences(source: _Source) -> Split:
     source.check(log, histories.parent)
     positions = np.empty(len(log), dtype=np.int64)
     positions[log.history_order()] = places(np.bincount(log.user_numbers))
-    log = Interactions(log.to_frame().assign(time=positions), time="time")
+    log = log._with_times(Times.positions(positions))
     described = json.loads(attributes.read_bytes()).items()
     return leave_last_out(
         log.with_attributes(pd.DataFrame(described, columns=["item", "attribute"]))

@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphrec.checks import option
+
 _NUMBER = r"^-?\d+(\.\d+)?([eE]\+?\d+)?$"
 _YEAR_LAST = (
     r"^(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)\b,?(?P<clock>.*)$"
@@ -25,7 +27,6 @@ _RESPELLINGS = [
     (r"([-/.]\d{2,4},? \d\d?)\.(\d\d)$", r"\1:\2"),
     (r"^(\d{4,}),(\d+)$", r"\1.\2"),
 ]
-_ADVICE = "give the column one format, or leave times out with time=False"
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -54,24 +55,40 @@ def require_ordered(numbers: np.ndarray) -> None:
         require_one_unit(low, high)
     if low >= 1_01_1970 and high <= 31_12_2100 and (abs(numbers % 10_000 - 2035) <= 65).all():
         raise ValueError(
-            f"times such as {high} end in their year, so they do not sort: spell them with "
-            "separators, as in 2024-01-31, or leave times out with time=False"
+            f"times such as {high} end in their year, so they do not sort: "
+            + _advice("spell them with separators, as in 2024-01-31")
         )
 
 
+def is_time_of_day(times: Text) -> bool:
+    """Whether ``times`` are like ``9:30``."""
+    return bool(re.match(r"\d\d?:\d\d", str(times[0])))
+
+
 def with_days(times: Text, days: Text) -> Text:
-    """``times``, with ``days`` before them if they are only times of day."""
-    first = str(times[0])
-    if re.match(r"\d\d?:\d\d", first):
-        return pc.binary_join_element_wise(days.cast(pa.string()), times.cast(pa.string()), " ")
-    if pa.types.is_integer(times.type) or first.isdecimal():
-        with suppress(pa.ArrowInvalid):
-            if pc.max(times.cast(pa.int64())).as_py() < 24_00_00:
-                raise ValueError(
-                    f"the time {first} could be a time of day, as there is a date column too: "
-                    "set time= to the column that puts the rows in order"
-                )
-    return times
+    """The dates ``days``, each with its time of day."""
+    if re.search(r"\d:\d", str(days[0])):
+        raise ValueError(
+            f"the date {days[0]} has a time of day, and so has the time {times[0]}: {_choose()}"
+        )
+    return pc.binary_join_element_wise(days.cast(pa.string()), times.cast(pa.string()), " ")
+
+
+def require_real(times: pd.Series, rivals: list[str]) -> None:
+    """Raise if the columns ``rivals`` may hold dates, while ``times`` are just some numbers."""
+    if rivals and times.dtype.kind in "iuf" and epoch_unit(times.max()) is None:
+        raise ValueError(
+            f"the time {times.iloc[0]} could be a time of day or a duration, as there is a column "
+            f"{rivals[0]!r} too: {_choose()}"
+        )
+
+
+def _choose() -> str:
+    return f"set {option('time')} to the column that puts the rows in order"
+
+
+def _advice(fix: str = "give the column one format") -> str:
+    return f"{fix}, or leave times out with {option('time', False)}"
 
 
 def from_iso(text: Text) -> Text:
@@ -99,8 +116,7 @@ def parse(text: Text, dayfirst: bool | None = None) -> pd.Series:
 def missing_times(count: int) -> ValueError:
     """The error for rows that cannot be put in order."""
     return ValueError(
-        f"the time is missing in {count:,} of the rows: fill them in or drop them, "
-        "or leave times out with time=False"
+        f"the time is missing in {count:,} of the rows: {_advice('fill them in or drop them')}"
     )
 
 
@@ -109,7 +125,7 @@ def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
         text = pc.replace_substring_regex(text, spelled, plain)
     kinds = [p for p in (_NUMBER, _YEAR_LAST, _PLAIN) if _matches(text[:1], p).true_count]
     if not kinds:
-        raise ValueError(f"the time {text[0].as_py()!r} is not a number or a date: {_ADVICE}")
+        raise ValueError(f"the time {text[0].as_py()!r} is not a number or a date: {_advice()}")
     _require_alike(text, kinds[0], "are in different formats")
     if kinds[0] == _NUMBER:
         if rounded := text.filter(_matches(text, r"^\d\.\d{1,5}E\+\d\d$")):
@@ -125,9 +141,9 @@ def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
         else:
             times = _year_last(text, dayfirst, zoned)
     except OverflowError as error:
-        raise ValueError(f"a time is out of range ({error}): {_ADVICE}") from error
+        raise ValueError(f"a time is out of range ({error}): {_advice()}") from error
     if (yearless := times.dt.year == 1).any():
-        raise ValueError(f"the time {text[int(yearless.argmax())]} has no year: {_ADVICE}")
+        raise ValueError(f"the time {text[int(yearless.argmax())]} has no year: {_advice()}")
     return times
 
 
@@ -139,15 +155,15 @@ def _year_last(text: Text, dayfirst: bool | None, zoned: bool) -> pd.Series:
         if not dayfirst and (second <= 12).all() and (first != second).any():
             raise ValueError(
                 f"the date {text[int((first != second).argmax())].as_py()!r} could have its day "
-                "or its month first, and no other date settles it: set dayfirst=True or "
-                "dayfirst=False in read"
+                "or its month first, and no other date settles it: "
+                f"read it with {option('dayfirst', True)} or {option('dayfirst', False)}"
             )
         # Years vary less than days do, and dashes go with the year first as often as not.
         suspect = first.nunique() < year.nunique() or _matches(text, r"^\d+-").true_count
         if dayfirst and suspect and year.between(1, 31).all() and (second <= 12).all():
             raise ValueError(
                 f"the date {text[0].as_py()!r} could have its day or its year first: "
-                "set dayfirst=True if it is the day, and otherwise write years in full"
+                f"set {option('dayfirst', True)} if it is the day, or write years in full"
             )
     day, month = (first, second) if dayfirst else (second, first)
     year = year.where(year >= 100, 1969 + (year - 69) % 100)  # as strptime reads two digits
@@ -155,7 +171,7 @@ def _year_last(text: Text, dayfirst: bool | None, zoned: bool) -> pd.Series:
     if (wrong := days.isna() | (month > 12)).any():
         raise ValueError(
             f"{text[int(wrong.argmax())].as_py()!r} is not a date with its "
-            f"{'day' if dayfirst else 'month'} first: check dayfirst=, or {_ADVICE}"
+            f"{'day' if dayfirst else 'month'} first: check {option('dayfirst')}, or {_advice()}"
         )
     # There are far fewer times of day than times, and AM and PM are slow to parse.
     codes, clocks = pd.factorize(parts["clock"])
@@ -174,4 +190,4 @@ def _require_alike(text: Text, pattern: str, complaint: str) -> None:
     found = _matches(text, pattern)
     if others := text.filter(pc.not_equal(found, found[0])):
         one, other = text[0].as_py(), others[0].as_py()
-        raise ValueError(f"the times {one!r} and {other!r} {complaint}: {_ADVICE}")
+        raise ValueError(f"the times {one!r} and {other!r} {complaint}: {_advice()}")

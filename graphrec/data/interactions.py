@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from graphrec import checks
-from graphrec.data import arrays, columns
+from graphrec.data import arrays, columns, dates
 from graphrec.data.attributes import Attributes
 from graphrec.data.cores import core_nodes
 from graphrec.data.summary import describe
@@ -40,6 +40,7 @@ class Interactions:
         user_numbers: Each row's place in ``users``, ``int64``.
         item_numbers: Each row's place in ``items``, ``int64``.
         attributes: What :meth:`with_attributes` added, or ``None``.
+        columns: The columns of the file that :func:`read` took, by role.
         dropped: How many rows of the source were left out, by reason.
     """
 
@@ -58,13 +59,15 @@ class Interactions:
         timed = time is not None and time is not False
         wanted = {"user": user, "item": item} | ({"time": time} if timed else {})
         found = {role: columns.find(list(frame), role, name) for role, name in wanted.items()}
-        if found["user"] == found["item"]:
-            raise ValueError("user= and item= are the same column: give each its own")
+        columns.require_distinct(found)
         ids = [frame.iloc[:, found[role]] for role in ("user", "item")]
         with ThreadPoolExecutor() as pool:  # threads start only if they are used
             users, items = (pool.map if len(frame) > arrays.BLOCK else map)(Vocabulary.encode, ids)
         (self.users, self.user_numbers), (self.items, self.item_numbers) = users, items
+        self.users.require_storable()
+        self.items.require_storable()
         self.attributes: Attributes | None = None
+        self.columns: dict[str, str] = {}
         self.dropped: dict[str, int] = {}
 
         complete = self.user_numbers >= 0
@@ -76,6 +79,8 @@ class Interactions:
             self._keep_ids(*arrays.select(complete, self.user_numbers, self.item_numbers))
             times = None if times is None else times[complete]
         self._times = None if times is None else Times.of(times)
+        if self._times is not None and self._times.kind == "numbers" and len(self):
+            dates.require_ordered(self._times.values)
         self._become_whole()
 
     @classmethod
@@ -88,7 +93,7 @@ class Interactions:
         """The log of rows that are numbered already, each column in a vocabulary."""
         log = cls.__new__(cls)
         log.users, log.items, log._times = users[0], items[0], times
-        log.attributes, log.dropped = None, {}
+        log.attributes, log.columns, log.dropped = None, {}, {}
         log._keep_ids(users[1].copy(), items[1].copy())
         log._become_whole()
         return log
@@ -118,7 +123,7 @@ class Interactions:
         )
 
     def summary(self) -> str:
-        """The log's size, density, repeats, time span and dropped rows, for printing."""
+        """The log's size, density, repeats, time span, columns and dropped rows, for printing."""
         return describe(self)
 
     @property
@@ -193,7 +198,8 @@ class Interactions:
             return self if len(self) else other
         if self.timed != other.timed:
             raise ValueError(
-                "a timed and an untimed log cannot be added: build both with time=, or neither"
+                "a timed and an untimed log cannot be added: "
+                f"build both with {checks.option('time')}, or neither"
             )
         both = copy.copy(self)
         both._become_whole()
@@ -215,7 +221,7 @@ class Interactions:
             both._times = self._times.merge(other._times, from_us)
         if other.attributes is not None:
             both.attributes = (self.attributes or other.attributes) + other.attributes
-        both.dropped = {}
+        both.columns, both.dropped = self.columns if self.columns == other.columns else {}, {}
         return both
 
     def k_core(self, k: int) -> "Interactions":
@@ -324,4 +330,4 @@ def require_rows(log: Any, name: str = "the log") -> None:
 def require_times(log: Interactions, job: str) -> None:
     """Raise unless ``log`` has times."""
     if not log.timed:
-        raise ValueError(f"{job} needs a log with times: set time= in Interactions or read")
+        raise ValueError(f"{job} needs a log with times: set {checks.option('time')}")

@@ -25,6 +25,8 @@ def describe(log: "Interactions") -> str:
             "repeats": f"{len(log) - len(pairs):,}",
             "time span": "no times" if log.times is None else _span(log.times),
         }
+    if log.columns:
+        lines["columns"] = "; ".join(f"{role}: {name}" for role, name in log.columns.items())
     reasons = [f"{count:,} ({reason})" for reason, count in log.dropped.items()]
     lines["dropped"] = ", ".join(reasons) or "0"
     return "\n".join(f"{name:<10} {value}" for name, value in lines.items())

@@ -1,8 +1,14 @@
 """The map between the caller's IDs and the numbers that models use."""
 
+import ast
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -12,6 +18,20 @@ from pandas.api.types import infer_dtype
 from graphrec.data.arrays import compact, relabel
 
 _SHORT_LIST = 200
+#: From its spelling back to an ID, by the name of its type. None of these runs code.
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "str": str,
+    "int": int,
+    "float": float,
+    "bool": ast.literal_eval,
+    "bytes": ast.literal_eval,
+    "tuple": ast.literal_eval,
+    "UUID": UUID,
+    "Decimal": Decimal,
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "Timestamp": pd.Timestamp,
+}
 
 
 class Vocabulary:
@@ -101,10 +121,20 @@ class Vocabulary:
         if not new:
             return self
         if infer_dtype(self.ids) == "string":
-            new = [spelling(one) for one in new]
+            new = [spelling(one) if type(one) in (int, float) else one for one in new]
         elif infer_dtype(self.ids) == "integer" and all(map(_spells_integer, new)):
             new = [int(one) for one in new]
         return Vocabulary(self.ids.tolist() + new)
+
+    def require_storable(self) -> None:
+        """Raise if :meth:`from_arrow` could not give an ID back as it is."""
+        for one in self.ids if self.ids.dtype == object else ():
+            kind = type(one).__name__
+            if kind not in _PARSERS or (kind == "tuple" and _parse(str(one), kind) != one):
+                raise TypeError(
+                    f"the ID {one!r} could not be saved as it is: "
+                    "convert the column to text, as with astype(str)"
+                )
 
     def to_arrow(self) -> pa.Table:
         """A table for Parquet, which has no column type for a mix of numbers and text."""
@@ -116,12 +146,11 @@ class Vocabulary:
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> "Vocabulary":
-        """The inverse of :meth:`to_arrow`. IDs that were neither numbers nor text become text."""
+        """The inverse of :meth:`to_arrow`."""
         if "type" not in table.column_names:
             return cls._of(pd.Index(table["id"].to_pandas()).rename(None))
-        types = {"int": int, "float": float}
-        pairs = zip(table["id"].to_pylist(), table["type"].to_pylist(), strict=True)
-        return cls._of(pd.Index([types.get(kind, str)(one) for one, kind in pairs], dtype=object))
+        ids = list(map(_parse, table["id"].to_pylist(), table["type"].to_pylist()))
+        return cls._of(pd.Index(ids, dtype=object, tupleize_cols=False))
 
     @cached_property
     def _values(self) -> Any:
@@ -141,8 +170,17 @@ def spelling(one: Any) -> str | None:
     return str(_python(one))
 
 
+def _parse(text: str, kind: str) -> Any:
+    """The ID spelled ``text``. Version 1 folders may have any type, and those stay text."""
+    with suppress(KeyError, ValueError, SyntaxError):
+        return _PARSERS[kind](text)
+    return text
+
+
 def _python(one: Any) -> Any:
     """``one`` as a Python value, and as an ``int`` if it is a whole number."""
+    if isinstance(one, tuple):
+        return tuple(map(_python, one))
     if isinstance(one, np.number | np.str_) or getattr(one, "shape", None) == ():
         one = one.item()
     return int(one) if isinstance(one, float) and one.is_integer() else one
@@ -155,7 +193,7 @@ def _are_integers(ids: Any) -> bool:
 
 
 def _spells_integer(one: Any) -> bool:
-    text = str(one)
+    text = str(one) if isinstance(one, str | int) else ""
     return text.removeprefix("-").isdecimal() and str(int(text)) == text
 
 

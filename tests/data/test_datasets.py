@@ -75,6 +75,19 @@ def test_a_sequence_set_has_positions_as_times_and_attributes(host):
     assert train.to_hetero()["item", "attribute"].edge_index.tolist() == [[0, 1, 1], [0, 0, 1]]
 
 
+def test_rows_added_to_a_sequence_set_come_after_it(host, tmp_path):
+    (path := tmp_path / "more.csv").write_text("user,item\n1,9\n")
+    train, val, test = datasets.load("toy")
+    assert (train + val + test).times.tolist() == [0, 1, 2, 3, 0, 1, 2]
+    frame = (train + gr.read(path, time="position")).to_frame().sort_values("time")
+    assert frame[frame["user"] == 1]["item"].tolist() == [5, 4, 9]
+
+
+def test_the_first_yelp_set_expects_the_rows_of_its_files_and_not_of_its_paper():
+    # Counted in github.com/xiangwang1223/knowledge_graph_attention_network/issues/41
+    assert datasets._GRAPHS["yelp2018-first"].counts == (45_919, 45_538, 1_183_610)
+
+
 @pytest.mark.parametrize(("name", "cause"), [("hashed", "SHA256"), ("counted", "published")])
 def test_a_wrong_download_is_refused(host, tmp_path, name, cause):
     (tmp_path / "train.txt").write_text("0 1 2\n")

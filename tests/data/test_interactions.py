@@ -204,3 +204,11 @@ def test_a_time_past_int64_is_refused_and_does_not_wrap_round():
     frame = pd.DataFrame({"user": [1], "item": [1], "time": np.array([2**63], dtype=np.uint64)})
     with pytest.raises(ValueError, match="too large"):
         gr.Interactions(frame, time="time")
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float64", "Int64", object, str])
+@pytest.mark.parametrize("scale", [10**3, 10**6, 10**9])
+def test_unix_times_in_two_units_are_refused(dtype, scale):
+    times = pd.Series([1_700_000_000 * scale, 0, 1_700_000_001]).astype(dtype)
+    with pytest.raises(ValueError, match="different units"):
+        gr.Interactions(pd.DataFrame({"user": 1, "item": 2, "time": times}), time="time")

@@ -1,4 +1,6 @@
+import datetime
 import uuid
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphrec.data import Vocabulary
+from graphrec.data import Interactions, Vocabulary
 from graphrec.data.arrays import stable_order
 
 IDS = st.integers(-3, 12) | st.integers(-(2**70), 2**70) | st.text("07a-", min_size=1, max_size=3)
@@ -83,6 +85,43 @@ def test_a_vocabulary_survives_parquet(ids, tmp_path):
     pq.write_table(vocabulary.to_arrow(), tmp_path / "ids")
     loaded = Vocabulary.from_arrow(pq.read_table(tmp_path / "ids"))
     assert loaded.ids.tolist() == vocabulary.ids.tolist()
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        [b"milk", b"\xff\x00'"],
+        [uuid.UUID(int=1), uuid.UUID(int=2)],
+        [("shop", 1), ("shop", (2.5, b"x", None))],
+        [("a", 1), ("b", 2)],
+        [False, True],
+        [Decimal("1.50"), Decimal("2")],
+        [datetime.date(2024, 1, 1), datetime.date(2024, 1, 2)],
+        [pd.Timestamp("2024-01-01 00:00:00.000000001Z"), pd.Timestamp("2024-01-02 00:00Z")],
+        [7, b"7", "seven"],
+    ],
+)
+def test_ids_of_other_types_are_stored_as_they_were_given(ids, tmp_path):
+    log = Interactions(pd.DataFrame({"user": 1, "item": ids}))
+    pq.write_table(log.items.to_arrow(), tmp_path / "ids")
+    loaded = Vocabulary.from_arrow(pq.read_table(tmp_path / "ids"))
+    found = loaded.take(loaded.numbers(ids))
+    assert [(type(one), one) for one in found] == [(type(one), one) for one in ids]
+
+
+@pytest.mark.parametrize("one", [frozenset("a"), (uuid.UUID(int=1), 2), pd.Period("2024"), 1j])
+def test_an_id_that_could_not_be_stored_is_refused_at_the_start(one):
+    with pytest.raises(TypeError, match=r"could not be saved.*text"):
+        Interactions(pd.DataFrame({"user": [one], "item": 1}))
+
+
+def test_ids_of_any_type_in_a_first_version_folder_still_open():
+    table = pa.table({"id": ["2024", "(UUID('1'),)", "b'a'"], "type": ["Period", "tuple", "bytes"]})
+    assert Vocabulary.from_arrow(table).ids.tolist() == ["2024", "(UUID('1'),)", b"a"]
+
+
+def test_a_union_with_text_does_not_spell_out_bytes():
+    assert set(Vocabulary(["tea"]).union(Vocabulary([b"milk", 7])).ids) == {"tea", b"milk", "7"}
 
 
 def test_other_objects_come_back_as_they_are_and_match_their_text():

@@ -1,6 +1,5 @@
 """Columns of text cells, and the IDs and numbers that they spell."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -8,21 +7,24 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.data.reading.numbering import number, raw
+from graphrec.checks import option
+from graphrec.data.arrays import compact
+
+# What stands in place of an ID in a row that is not data. NA is an ordinary code, and Nan a name.
+NO_ID = r"(?i:null|none|#?n/a|<na>)|NaN|nan|NAN|\\N|#[A-Z]+(?:/0)?[!?]"
+TOTAL = r"(?i:(?:grand |sub[ -]?)?totals?:?)"
+COMMENT = r"(?:#+|%+|//)(?:\s.*\pL.*)?"
+RULE = r"[-=_*+~: ]{2,}"
 
 _SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]"
 _ROUNDED = r"\d(?:[.,]\d+)?[eE]\+\d\d$"
 _ZEROS = r"(?:\.0+|,00?)"
-_INTEGER = rf"(0|-?[1-9]\d*){_ZEROS}?"
-# What databases, data frames and spreadsheets write for a missing number. NA is left out, as it is
-# also an ordinary code.
-_NO_ID = r"(?i:null|none|nan|#?n/a|<na>)|\\N"
-_TOTAL = r"(?i:(?:grand )?totals?:?)"
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. The same
 # mark shields what `read` would trim, drop or take for a number, and IDs with such a mark already.
-_START = rf"'*(?:[=+\-@]|{_SPACE}|{_ROUNDED}|(?:\d+{_ZEROS}|{_NO_ID}|{_TOTAL})$)"
+_START = rf"'*(?:[=+\-@]|{_SPACE}|{_ROUNDED}|(?:\d+{_ZEROS}|{NO_ID}|{TOTAL}|{COMMENT}|{RULE})$)"
 _END = rf"{_SPACE}'*"
-_NO_NUMBER = r"(?i)^(#?n/?a|null|none|\\N|-|)$"
+# What no Western word has, and other encodings give when they are taken for Windows-1252.
+_GARBLED = r"[À-ÿ]{3}|[^\0-~]{4}|^[^\0-~]{2,}$|[Â-ÅÐÑ][^\0-~À-ÿ]|â[€‚„]|\pL[³¹¾¿]\pL"
 
 
 def shield(ids: pa.Array) -> pa.Array:
@@ -31,9 +33,10 @@ def shield(ids: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(ids, f"({_END})$", r"\1'")
 
 
-def _unshield(text: pa.Array) -> pa.Array:
-    text = pc.replace_substring_regex(text, f"^'({_START})", r"\1")
-    return pc.replace_substring_regex(text, f"({_END})'$", r"\1")
+def raw(cells: pa.Array) -> np.ndarray:
+    """The bytes of all ``cells``, end to end and without a copy."""
+    start, stop = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][[0, len(cells)]]
+    return np.frombuffer(cells.buffers()[2] or b"", np.uint8)[start:stop]
 
 
 def tidy(cells: pa.Array) -> pa.Array:
@@ -66,43 +69,35 @@ def _plain_integers(cells: pa.Array) -> pa.Array | None:
 def join(parts: list[pa.Array]) -> pa.ChunkedArray:
     """One column from its parts, in a type that holds them all."""
     types = {part.type for part in parts}
-    if len(types) > 1:
-        types = {pa.int64() if types == {pa.int32(), pa.int64()} else pa.string()}
-    common = types.pop() if types else pa.bool_()
+    common = pa.int64() if types == {pa.int32(), pa.int64()} else pa.string()
+    common = types.pop() if len(types) == 1 else common
     return pa.chunked_array([part.cast(common) for part in parts], common)
 
 
-def without_total(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Users with null for a last one called ``Total``, which is a spreadsheet's row of sums."""
-    if (
-        re.fullmatch(_TOTAL, str(cells[-1]))
-        and pc.index(cells, cells[-1]).as_py() == len(cells) - 1
-    ):
-        cells = pa.chunked_array([*cells[:-1].chunks, pa.nulls(1, cells.type)])
-    return cells
+def matches(cells: Any, pattern: str) -> Any:
+    """A mask of the ``cells`` that are text of this ``pattern``; if none is, just ``False``."""
+    numbered = pa.types.is_dictionary(cells.type)
+    text = cells.dictionary if numbered else cells
+    found = text.type == pa.string() and pc.match_substring_regex(text, f"^(?:{pattern})$")
+    if found is False or not found.true_count:
+        return np.False_
+    return np.asarray((found.take(cells.indices) if numbered else found).fill_null(False))
 
 
-def without_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """IDs with null in place of ``NULL``, ``NaN`` and the like, if all others are integers."""
-    if not pa.types.is_string(cells.type):
-        return cells
-    for part in (cells[:100], cells):
-        seen = part.unique()
-        if pc.match_substring_regex(seen, f"^({_INTEGER}|{_NO_ID})$").false_count:
-            return cells
-    words = seen.filter(pc.match_substring_regex(seen, f"^({_NO_ID})$"))
-    if not len(words) or len(words) == len(seen) - seen.null_count:
-        return cells
-    return pc.if_else(pc.is_in(cells, words), None, cells)
-
-
-def to_ids(cells: pa.ChunkedArray) -> Any:
-    """The IDs in a column without nulls: integers if that loses nothing, and otherwise text."""
+def to_ids(cells: pa.ChunkedArray, western: bool = False) -> Any:
+    """Integers if that loses nothing, or text, which must read as 1252 text if ``western``."""
     if pa.types.is_integer(cells.type):
         return cells.to_numpy()
-    codes, text = number(cells)
-    marked = first_match(text, f"^['=]|'$|^{_ROUNDED}")
-    if marked:
+    coded = cells.combine_chunks()
+    # Rows that were left out have no say in the type.
+    used, codes = compact(coded.indices.to_numpy(), len(coded.dictionary))
+    text = coded.dictionary.take(used)
+    if western and (garbled := first_match(text, _GARBLED)):
+        raise ValueError(
+            f"it is not all UTF-8, and as Windows-1252 it has the ID {garbled!r}: save it as "
+            f"UTF-8, or name its encoding, as in {option('encoding', 'cp1251')}"
+        )
+    if marked := first_match(text, f"^['=]|'$|^{_ROUNDED}"):
         if rounded := first_match(text, f"^{_ROUNDED}"):
             raise ValueError(
                 f"a spreadsheet has rounded the ID {rounded}, so different IDs may have merged: "
@@ -112,31 +107,33 @@ def to_ids(cells: pa.ChunkedArray) -> Any:
     if (integers := _to_integers(text)) is not None:
         return integers.to_numpy()[codes]
     if marked:
-        encoded = _unshield(text).dictionary_encode()
+        bare = pc.replace_substring_regex(text, f"^'({_START})", r"\1")
+        bare = pc.replace_substring_regex(bare, f"({_END})'$", r"\1")
+        encoded = (text if _merges(text, bare) else bare).dictionary_encode()
         codes, text = encoded.indices.to_numpy()[codes], encoded.dictionary
     return pd.arrays.ArrowExtensionArray(pa.DictionaryArray.from_arrays(codes, text, safe=False))
 
 
 def _to_integers(text: pa.Array) -> pa.Array | None:
     """``text`` as ``int64`` if each cell is like ``7`` or ``17850.0``; otherwise ``None``."""
-    for part in (text[:1], text):
-        if pc.match_substring_regex(part, f"^{_INTEGER}$").false_count:
-            return None
+    if not all(matches(part, rf"(0|-?[1-9]\d*){_ZEROS}?").all() for part in (text[:1], text)):
+        return None
+    if matches(text, r"-?\d{1,3}\.000").any() and not matches(text, r".*\.000").all():
+        return None  # it may be a thousand
+    whole = pc.replace_substring_regex(text, f"{_ZEROS}$", "")
+    if _merges(pc.replace_substring_regex(text, r"\.0$", ""), whole):  # as data frames write 7
+        return None
     try:
-        return pc.replace_substring_regex(text, f"{_ZEROS}$", "").cast(pa.int64())
+        return whole.cast(pa.int64())
     except pa.ArrowInvalid:  # past the range of int64
         return None
 
 
-def to_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """``cells`` as ``float64``. ``4,5`` is 4.5, but ``4,500`` could be either and is refused."""
-    if pa.types.is_string(cells.type):
-        cells = pc.if_else(pc.match_substring_regex(cells, _NO_NUMBER), None, cells)
-        cells = pc.replace_substring_regex(cells, r"^([-+]?\d+),(\d\d?|\d{4,})$", r"\1.\2")
-    return cells.cast(pa.float64(), safe=False)
+def _merges(before: pa.Array, after: pa.Array) -> bool:
+    return not before.equals(after) and len(after.unique()) < len(before.unique())
 
 
-def first_match(text: pa.Array | pa.ChunkedArray, pattern: str) -> str | None:
-    """The first cell that matches ``pattern``."""
+def first_match(text: pa.Array, pattern: str) -> str | None:
+    """The first cell that has ``pattern`` in it."""
     found = text.filter(pc.match_substring_regex(text, pattern))
     return found[0].as_py() if len(found) else None

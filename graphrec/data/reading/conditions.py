@@ -7,10 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.data.reading.cells import to_floats
+from graphrec.checks import option
 
 _ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
-_GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in) (.+)")
+_GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in) (.+)", re.IGNORECASE)
+_QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*')(?!\w)"""
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,18 @@ class Condition:
         match = _GRAMMAR.fullmatch(text.strip()) if isinstance(text, str) else None
         if match is None:
             raise ValueError(
-                f"cannot read the condition {text!r}: where= takes text such as 'rating >= 4' or "
-                "'event in purchase, cart'"
+                f"cannot read the condition {text!r}: {option('where')} takes text such as "
+                "'rating >= 4' or 'event in purchase, cart'"
             )
         column, operator, value = (part.strip() for part in match.groups() if part is not None)
-        if re.search(r"[<>=]| (and|or) .* in ", re.sub(r"""(["']).*?\1""", "", value), re.I):
+        if re.search(r"[<>=]| (and|or) .* in ", re.sub(_QUOTED, "", value), re.I):
             raise ValueError(
-                f"the condition {text!r} has more than one operator: give where= each condition "
-                "by itself, with one of == != < <= > >= or in, and put quotes around such a value"
+                f"the condition {text!r} has more than one operator: give each condition by "
+                "itself, with one of == != < <= > >= or in, and put quotes around such a value"
             )
-        values = value.strip("[]()").split(",") if operator.endswith("in") else [value]
-        values = [value.strip().strip("'\"") for value in values]
+        values = [value]
+        if (operator := operator.lower()).endswith("in"):
+            values = re.findall(rf"\s*((?:{_QUOTED}|[^,])+)", value.strip("[]()"))
         return cls(text, int(column) if column.isdecimal() else column, operator, values)
 
     def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -47,8 +49,8 @@ class Condition:
             cells = cells.cast(pa.string())  # as text, a float32 3.7 is not below 3.7
         try:
             if self.operator in _ORDERS:
-                threshold = to_floats(pa.chunked_array([self.values]))[0]
-                return _ORDERS[self.operator](to_floats(cells), threshold).fill_null(False)
+                threshold = _floats(pa.chunked_array([[self.values[0].strip("'\"")]]))[0]
+                return _ORDERS[self.operator](_floats(cells), threshold).fill_null(False)
             equal = self._equal(cells.cast(pa.string()))
         except pa.ArrowException as error:
             raise ValueError(f"the condition {self.text!r} needs numbers: {error}") from error
@@ -57,10 +59,28 @@ class Condition:
     def _equal(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         """Case does not count, nor do zeros after a decimal point."""
         seen = text.unique().drop_null()
-        wanted = _bare(pd.Series(self.values, dtype=str))
-        return pc.is_in(text, seen.filter(_bare(seen.to_pandas()).isin(wanted).to_numpy()))
+        known = _bare(seen.to_pylist())
+        wanted = _bare([value.strip().strip("'\"") for value in self.values])
+        for value, present in zip(self.values, wanted.isin(known), strict=True):
+            parts = _bare(re.findall(r"""[^\s,;|/&+*%()[\]{}'"]+""", value))
+            if not (present or re.fullmatch(_QUOTED, value.strip())) and parts.isin(known).any():
+                raise ValueError(
+                    f"in the condition {self.text!r}, {value!r} is one value, which no row has: "
+                    "write several as 'column in a, b' or 'column not in a, b', or one in quotes"
+                )
+        return pc.is_in(text, seen.filter(known.isin(wanted).to_numpy()))
 
 
-def _bare(values: pd.Series) -> pd.Series:
-    values = values.str.casefold().str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+def _floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """``cells`` as ``float64``. ``4,5`` is 4.5, but ``4,500`` could be either and is refused."""
+    if pa.types.is_string(cells.type):
+        blank = pc.match_substring_regex(cells, r"(?i)^(#?n/?a|null|none|\\N|-|)$")
+        cells = pc.if_else(blank, None, cells)
+        cells = pc.replace_substring_regex(cells, r"^([-+]?\d+),(\d\d?|\d{4,})$", r"\1.\2")
+    return cells.cast(pa.float64(), safe=False)
+
+
+def _bare(text: list[str]) -> pd.Series:
+    values = pd.Series(text, dtype=str).str.casefold()
+    values = values.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
     return values.str.replace(r"^(-?\d+)[.,](\d*[1-9])0*$", r"\1.\2", regex=True)

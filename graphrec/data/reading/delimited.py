@@ -3,74 +3,80 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from graphrec.data.reading import cells, files
+from graphrec.checks import option
+from graphrec.data.reading.cells import COMMENT, raw
 from graphrec.data.reading.files import Bytes
-from graphrec.data.reading.numbering import raw
-from graphrec.data.reading.request import Request, Row, usual_width
-from graphrec.data.reading.table import TOP_ROWS, Gatherer, Table
+from graphrec.data.reading.request import TOP_ROWS, Request, Row, is_comment, shape, usual_width
+from graphrec.data.reading.table import Table, batched, gather
 
 # Parsers take delimiters of one byte, so this control character stands in for longer ones.
 _STAND_IN = "\x1f"
 _TOP_BYTES, _SNIFF_CHARACTERS, _BLOCK_BYTES = 2**17, 2**13, 2**21
 
 
-def read_csv(path: Path, request: Request, lists_too: bool = True) -> Table:
-    """A table; or lists, if ``lists_too`` and the lines have different numbers of words."""
-    data = files.utf8(path, request.encoding)
-    delimiter = request.delimiter or _sniff(data, path.suffix.lower())
-    quoted = delimiter != "::" and path.suffix.lower() != ".inter"
+def read_csv(data: Bytes, request: Request, suffix: str) -> Table:
+    """A table; or lists, if no format was given and the lines have different numbers of words."""
+    delimiter = request.delimiter or _sniff(data, suffix)
+    quoted = delimiter != "::" and suffix != ".inter" and data.find(b'"', 0) >= 0
     if delimiter == " " and data.find(b"  ", 0) >= 0:
         data = re.sub(rb"(?m)^ +| +(?= )", b"", data)  # columns lined up with spaces
     if len(delimiter.encode()) > 1:
         data, delimiter = data[:].replace(delimiter.encode(), _STAND_IN.encode()), _STAND_IN
-    dialect = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
-
-    top, offsets = _top_rows(data, dialect)
-    if quoted and any(re.match(' +"', cell) for row in top for cell in row):
+    if quoted and re.search(rb'%b +"' % re.escape(delimiter.encode()), data[:_TOP_BYTES]):
         # Arrow sees a quote only at the very start of a cell.
         data = re.sub(rb'("[^"]*")|(?<=%b) +(?=")' % re.escape(delimiter.encode()), rb"\1", data)
-        top, offsets = _top_rows(data, dialect)
-    ragged = len({sum(map(bool, row)) for row in top} - {0}) > 1
-    if lists_too and delimiter == " " and ragged and not any(map(request.is_header, top)):
-        if request.user is not None or request.item is not None:
-            raise ValueError(
-                'its lines differ in length: set format="lists" if each is a user and their '
-                'items, or format="csv" if it is a table'
-            )
-        return _lists(data, request)
-    gatherer, start = Gatherer.below(top, request)
-    width = max(usual_width(top[start:]), max(gatherer.places.values()) + 1)
-    return _table(data, offsets[start], width, dialect, gatherer)
+
+    dialect = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
+    reader = csv.reader(lines := _top_lines(data), **dialect)
+    top, ends = zip(*((row, reader.line_num) for row in islice(reader, TOP_ROWS)), strict=True)
+    if request.format is None and delimiter == " " and _are_lists(top, request):
+        return read_lists(data, request)
+    layout = request.lay_out(top)
+    offset = len("".join(lines[: (0, *ends)[layout.start]]).encode())
+    usual = usual_width([row for row in top[layout.start :] if row])
+    width = len(layout.names) or usual
+    return gather(layout, _ahead(_batches(data, offset, width, max(usual, width), dialect)))
 
 
-def read_lists(path: Path, request: Request) -> Table:
+def _are_lists(top: Sequence[Row], request: Request) -> bool:
+    """Whether lines of the commonest sort differ in length, as a title or a footer always may."""
+    rows = [words for row in top if (words := list(filter(None, row))) and not is_comment(row[0])]
+    sorts = Counter(sorted((shape([row[0], row[-1]]) for row in rows), reverse=True))
+    rows = [row for row in rows if shape([row[0], row[-1]]) == sorts.most_common(1)[0][0]]
+    if len(set(map(len, rows))) < 2 or request.header_among(top) is not None:
+        return False
+    if (request.user, request.item) != (None, None) or len({row[0] for row in rows}) < len(rows):
+        raise ValueError(
+            f"its lines differ in length: set {option('format', 'lists')} if each is a user and "
+            f"their items, or {option('format', 'csv')} if it is a table"
+        )
+    return True
+
+
+def read_lists(data: Bytes, request: Request) -> Table:
     """Lines of a user and their items, parted by spaces."""
-    return _lists(files.utf8(path, request.encoding), request)
-
-
-def _lists(data: Bytes, request: Request) -> Table:
     lines = pc.utf8_trim_whitespace(pa.array(data[:].splitlines(), pa.string()))
-    lines = lines.filter(pc.not_equal(lines, ""))
+    filled = lines.filter(pc.not_equal(lines, ""))
+    lines = filled.filter(pc.invert(pc.match_substring_regex(filled, f"^{COMMENT}$")))
     # Lines of words above lines of numbers alone are a title.
     numeric = pc.match_substring_regex(lines, r"^[\d\s:]+$")
     titles = numeric.false_count if pc.all(numeric[numeric.false_count :]).as_py() else 0
     lines = pc.utf8_split_whitespace(lines[titles:])
     items = pc.list_slice(lines, 1)
     users = pc.utf8_rtrim(pc.list_element(lines, 0), ":").take(pc.list_parent_indices(items))
-    gatherer = Gatherer(request.locate(["user", "item"]), titles=titles)
-    gatherer.add([users, items.flatten()])
-    return gatherer.finish()
+    layout = replace(request.locate(["user", "item"]), titles=len(filled) - len(lines))
+    return gather(layout, [[users, items.flatten()]])
 
 
 def _top_lines(data: Bytes) -> list[str]:
@@ -94,107 +100,60 @@ def _sniff(data: Bytes, suffix: str) -> str:
     return str(best.delimiter).replace(_STAND_IN, "::")
 
 
-def _top_rows(data: Bytes, dialect: dict[str, Any]) -> tuple[list[Row], list[int]]:
-    """The first rows, and the byte at which each of them, and the next one, starts."""
-    lines = _top_lines(data)
-    ends = np.cumsum([len(line.encode()) for line in lines])
-    reader = csv.reader(lines, **dialect)
-    rows: list[Row] = []
-    offsets = [0]
-    for row in islice(reader, TOP_ROWS):
-        rows.append(row)
-        offsets.append(int(ends[reader.line_num - 1]))
-    return rows, offsets
+def _batches(data: Bytes, start: int, width: int, usual: int, dialect: Any) -> Iterator[Any]:
+    """Columns from the byte ``start`` on. Arrow parses blocks with ``usual`` cells in each line."""
+    quoted, names = dialect["quoting"] != csv.QUOTE_NONE, [str(place) for place in range(usual)]
+    options = (
+        pyarrow.csv.ReadOptions(column_names=names, block_size=2**30, use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter=dialect["delimiter"], quote_char=quoted and '"'),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
+    )
+    while start < len(data):
+        end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+        try:
+            block = pyarrow.csv.read_csv(pa.py_buffer(data)[start:end], *options)
+            columns = [column.combine_chunks() for column in block.columns]
+        except pa.ArrowInvalid:
+            columns = []
+        breaks = quoted and any(byte in raw(c).tobytes() for c in columns for byte in b"\r\n")
+        if columns and not breaks and not any(len(raw(extra)) for extra in columns[width:]):
+            yield columns
+        else:
+            end = len(data) if quoted else end  # the block may end inside a cell
+            yield from batched(_rows(data, start, end, width, dialect), width)
+        start = end
 
 
-def _table(data: Bytes, offset: int, width: int, dialect: dict[str, Any], into: Gatherer) -> Table:
-    """Parse the rows from the byte ``offset`` on. Most of them have ``width`` cells."""
-    if not re.compile(rb"\S").search(data, offset):
-        return into.finish()
-    uneven: dict[int, str] = {}
-
-    def set_aside(row: Any) -> str:
-        uneven[row.number - 1] = row.text
-        return "skip"
-
-    names = [str(place) for place in range(width)]
-    quoted = dialect["quoting"] != csv.QUOTE_NONE and data.find(b'"', 0) >= 0
-    limit, count, multiline = len(into.header or names), 0, False
+def _rows(data: Bytes, start: int, end: int, width: int, dialect: Any) -> Iterator[Row]:
+    """Rows that may leave out their last cells, end in empty ones, or take several lines."""
+    csv.field_size_limit(2**31 - 1)
+    file = io.TextIOWrapper(io.BytesIO(data[start:end]), "utf-8", newline="")
+    reader, done = csv.reader(file, strict=True, **dialect), 0
+    between = re.escape(dialect["delimiter"]) + "(?! )"  # prose has a space after each comma
     try:
-        batches = pyarrow.csv.open_csv(
-            pa.BufferReader(pa.py_buffer(data).slice(offset)),
-            # Rows are numbered only if one thread reads them.
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect["delimiter"],
-                quote_char='"' if quoted else False,
-                newlines_in_values=quoted,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-            ),
-        )
-        for batch in _read_ahead(batches):
-            for extra in batch.columns[limit:]:
-                if cell := cells.first_match(extra, r"\S"):
-                    raise _too_many_cells(cell, limit)
-            multiline = multiline or (quoted and any(map(_has_line_break, batch.columns)))
-            into.add(batch.columns)
-            count += len(batch)
-    except pa.ArrowInvalid:
-        _check_quotes(data, offset, dialect)
-        raise
-    if multiline or any('"' in text for text in uneven.values()):
-        _check_quotes(data, offset, dialect)
-    if not uneven:
-        return into.finish()
-
-    into.add_rows(_parse_uneven(text, limit, dialect) for text in uneven.values())
-    places = np.array(list(uneven)) - np.arange(len(uneven))
-    return into.finish(np.insert(np.arange(count), places, count + np.arange(len(uneven))))
+        for row in reader:
+            if reader.line_num > done + 1:  # lines that are rows by themselves were swallowed
+                lines = dialect["delimiter"].join(row).splitlines()
+                if {len(re.split(between, lines[n])) for n in (0, -1)} == {width}:
+                    raise csv.Error
+            if any(map(str.strip, row[width:])) and not is_comment(row[0]):
+                raise ValueError(
+                    f"the row {row!s:.80} has more than {width} cells: "
+                    "put quotes around a value that contains the delimiter"
+                )
+            done = reader.line_num
+            yield row[:width]
+    except csv.Error as error:
+        raise ValueError(
+            f'a quote (") on line {len(data[:start].splitlines()) + done + 1:,} is not closed '
+            "where its cell ends: close it, or remove it"
+        ) from error
 
 
-def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
     """Parse each batch in another thread, while the caller converts the one before it."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
         while (batch := coming.result()) is not None:
             coming = pool.submit(next, batches, None)
             yield batch
-
-
-def _parse_uneven(text: str, limit: int, dialect: dict[str, Any]) -> Row:
-    """A row may leave out its last cells, or end in empty ones."""
-    row = next(csv.reader([text], skipinitialspace=True, **dialect))
-    if any(map(str.strip, row[limit:])):
-        raise _too_many_cells(text, limit)
-    return row[:limit]
-
-
-def _has_line_break(column: pa.Array) -> bool:
-    text = raw(column)
-    return bool((text == ord("\n")).any() or (text == ord("\r")).any())
-
-
-def _check_quotes(data: Bytes, offset: int, dialect: dict[str, Any]) -> None:
-    """Raise if a quote stays open. Arrow lets that cell swallow the rows after it."""
-    file = io.BytesIO(data)
-    before = len(file.read(offset).splitlines())
-    rows = csv.reader(io.TextIOWrapper(file, "utf-8", newline=""), strict=True, **dialect)
-    good = 0
-    try:
-        for _ in rows:
-            good = rows.line_num
-    except csv.Error as error:
-        raise ValueError(
-            f'a quote (") on line {before + good + 1:,} is not closed where its cell ends: '
-            "close it, or remove it"
-        ) from error
-
-
-def _too_many_cells(text: str, limit: int) -> ValueError:
-    return ValueError(
-        f"a row has more than {limit} cells, at {text[:80]!r}: "
-        "put quotes around a value that contains the delimiter"
-    )

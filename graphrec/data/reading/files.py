@@ -4,7 +4,6 @@ import bz2
 import gzip
 import lzma
 import mmap
-import re
 import tempfile
 import zipfile
 import zlib
@@ -12,6 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+import numpy as np
+
+from graphrec.checks import option
 
 Bytes = bytes | mmap.mmap
 
@@ -22,6 +25,8 @@ MAX_RATIO, ALWAYS_ALLOWED, NEVER_ALLOWED = 100, 256 * MIB, 32 * 1024 * MIB
 _OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # zipfile raises RuntimeError for a password, and for a compression method that it lacks.
 _DAMAGE = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
+# IDs are too little text to choose among code pages: with more of them, café comes out as cafй.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 def check_unpacked_size(archive: Path, size: int) -> None:
@@ -68,31 +73,35 @@ def _open_zip(path: Path, member: str | None) -> Any:
         chosen = [f for f in files if member in (None, f.filename, PurePosixPath(f.filename).name)]
         if len(chosen) != 1:
             names = [info.filename for info in files[:20]]
-            raise ValueError(f"it holds the files {names}: set member= to the name of the log")
+            raise ValueError(
+                f"it holds the files {names}: set {option('member')} to the log's name"
+            )
         check_unpacked_size(path, chosen[0].file_size)
         return archive.open(chosen[0])
 
 
-def utf8(path: Path, encoding: str | None) -> Bytes:
-    """The text of a file in UTF-8, without byte-order marks: joined exports have several."""
+def utf8(path: Path, encoding: str | None) -> tuple[Bytes, bool]:
+    """A file's text in UTF-8 without byte-order marks, and whether Windows-1252 was assumed."""
     with path.open("rb") as file:
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    try:
-        text = str(data, encoding) if encoding else _decode(data)
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(f"{error}: check encoding={encoding!r}") from error
-    if re.search(r"[\x00\x02-\x08]", text[:4096]):
-        raise ValueError(
-            "it is a binary file, not text: give a Parquet, Excel, gzip or zip file its usual "
-            "suffix, or set encoding= for UTF-16 with no byte-order mark"
+    if not encoding and np.frombuffer(data, np.int8).min() > 0:
+        return data, False  # plain ASCII needs no decoding, and so no copy
+    import chardet
+
+    with data:
+        found = (
+            encoding
+            or chardet.detect(
+                data[:], max_bytes=len(data), include_encodings=_ENCODINGS, no_match_encoding=None
+            )["encoding"]
         )
-    if text.isascii() and len(text) == len(data):
-        return data  # encoding it would only copy these bytes
-    data.close()
-    return text.replace("\ufeff", "").encode()
-
-
-def _decode(data: Any) -> str:
-    from bs4.dammit import UnicodeDammit
-
-    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+        if found is None:
+            raise ValueError(
+                "it is binary, or text that is neither Unicode nor Windows-1252: give a Parquet, "
+                f"Excel, gzip or zip file its usual suffix, or set {option('encoding')}"
+            )
+        try:
+            text = str(data, found).replace("\ufeff", "")  # joined exports have several
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"{error}: check {option('encoding')}") from error
+    return text.encode(), not encoding and found.endswith("1252")

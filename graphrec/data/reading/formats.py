@@ -1,20 +1,22 @@
-"""The formats that :func:`read` knows, by name and by suffix."""
+"""Formats other than delimited text: Parquet, JSON and workbooks."""
 
 import json
 import zipfile
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphrec import extras
+from graphrec.checks import option
+from graphrec.data import columns
+from graphrec.data.interactions import INCOMPLETE
 from graphrec.data.reading import files
-from graphrec.data.reading.delimited import read_csv, read_lists
-from graphrec.data.reading.request import Request
-from graphrec.data.reading.table import TOP_ROWS, Gatherer, Table
+from graphrec.data.reading.request import ROLES, TOP_ROWS, Request, shape
+from graphrec.data.reading.table import Table, batched, gather
 
 # Numbers stay as they are spelled, so that no digit is lost to a float.
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: None)
@@ -25,25 +27,29 @@ def read_parquet(path: Path, request: Request) -> Table:
     import pyarrow.parquet
 
     dataset = pyarrow.parquet.ParquetDataset(path)
-    names = dataset.schema.names
-    wanted = {key: names[place] for key, place in request.locate(names).items()}
-    table = dataset.read(sorted(set(wanted.values())))
-    return Table(pa.table({key: table[name] for key, name in wanted.items()}), typed=True)
+    layout = request.locate(names := dataset.schema.names)
+    stored = dataset.read(sorted({names[place] for place in layout.places.values()}))
+    rows = pa.table({key: stored[names[place]] for key, place in layout.places.items()})
+    for role in ROLES:
+        blank = rows[role].is_null(nan_is_null=True)
+        if rows[role].type in (pa.string(), pa.large_string()):
+            blank = pc.or_kleene(blank, pc.equal(pc.utf8_trim_whitespace(rows[role]), ""))
+        rows = rows.filter(pc.invert(blank)) if pc.any(blank).as_py() else rows
+    return layout, rows, {INCOMPLETE: len(stored) - len(rows)}
 
 
-def read_json(path: Path, request: Request) -> Table:
+def read_json(data: files.Bytes, request: Request) -> Table:
     """One JSON object a line, or one array of them."""
-    records = _records(files.utf8(path, request.encoding)[:])
+    records = _records(data[:])
     top = list(islice(records, 10 * TOP_ROWS))
-    names = list(dict.fromkeys(chain.from_iterable(top)))
-    wanted = {key: names[place] for key, place in request.locate(names).items()}
-    gatherer = Gatherer({key: place for place, key in enumerate(wanted)})
-    gatherer.add_rows(
-        # The last cell keeps a record with no user and no item from passing for a blank row.
-        [*(_json_text(record.get(name), name) for name in wanted.values()), "record"]
+    layout = request.locate(names := list(dict.fromkeys(chain.from_iterable(top))))
+    wanted = {names[place] for place in layout.places.values()}
+    # The last cell keeps a record with no user and no item from passing for a blank row.
+    rows = (
+        [*(_json_text(record.get(n), n) if n in wanted else None for n in names), "record"]
         for record in chain(top, records)
     )
-    return gatherer.finish()
+    return gather(layout, batched(rows, len(names)))
 
 
 def _records(data: bytes) -> Iterator[dict[str, Any]]:
@@ -83,33 +89,27 @@ def read_excel(path: Path, request: Request) -> Table:
             f"it is not a workbook that can be read ({error}): save it again"
         ) from error
 
-    tops = {name: list(_sheet_rows(sheet, TOP_ROWS)) for name, sheet in sheets.items()}
+    tops = {name: list(islice(_sheet_rows(sheet), TOP_ROWS)) for name, sheet in sheets.items()}
     used = [name for name, top in tops.items() if top]
-    chosen = [name for name in used if any(map(request.is_header, tops[name]))] or used
+    chosen = [name for name in used if request.header_among(tops[name]) is not None] or used
+    if len(chosen) == 1:  # rows that go on in another sheet have no header there
+        layout = request.lay_out(top := tops[chosen[0]])
+        shapes = set(map(shape, top[layout.start :]))
+        for name in sorted(set(used) - set(chosen)):
+            first = next((row for row in tops[name] if len(shape(row)) > 1), [])
+            if shape(first) in shapes and not any(columns.usual(first, role) for role in ROLES):
+                chosen.append(name)
     if len(chosen) != 1 or request.member not in (None, *sheets):
-        raise ValueError(f"its sheets with data are {used}: set member= to the name of the log")
-    gatherer, start = Gatherer.below(tops[chosen[0]], request)
-    gatherer.add_rows(islice(_sheet_rows(sheets[chosen[0]]), start, None))
-    return gatherer.finish()
+        raise ValueError(
+            f"its sheets {chosen or used} could each hold the log: set {option('member')} to "
+            "the name of one; for rows that go on in another, read each and add the logs"
+        )
+    rows = islice(_sheet_rows(sheets[chosen[0]]), layout.start, None)
+    return gather(layout, batched(rows, len(top[0])))
 
 
-def _sheet_rows(sheet: Any, limit: int | None = None) -> Iterator[list[str]]:
-    """Cells as text. Past 15 digits Excel rounds, which the notation then gives away."""
-    for row in sheet.to_python(nrows=limit):
-        yield [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row]
-
-
-Reader = Callable[[Path, Request], Table]
-BY_NAME: dict[str, Reader] = {
-    "csv": partial(read_csv, lists_too=False),
-    "lists": read_lists,
-    "json": read_json,
-    "parquet": read_parquet,
-    "excel": read_excel,
-}
-#: A file with any other suffix is delimited text.
-BY_SUFFIX: dict[str, Reader] = (
-    dict.fromkeys([".json", ".jsonl", ".ndjson"], read_json)
-    | dict.fromkeys([".parquet", ".pq"], read_parquet)
-    | dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_excel)
-)
+def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
+    """Filled rows as text. Past 15 digits Excel rounds, which the notation then gives away."""
+    for row in sheet.iter_rows() if sheet.height else ():
+        if row.count("") < len(row):
+            yield [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row]

@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -11,14 +11,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from graphrec.data import dates
+from graphrec.data import columns, dates
 from graphrec.data.interactions import INCOMPLETE, Interactions, warn_incomplete
-from graphrec.data.reading import cells, files, formats
+from graphrec.data.reading import cells, delimited, files, formats
 from graphrec.data.reading.conditions import Condition
-from graphrec.data.reading.request import Request
+from graphrec.data.reading.request import ROLES, Request
 from graphrec.data.reading.table import Table
+from graphrec.data.times import Times
+
+_SUFFIXES = {
+    "csv": [],  # any other
+    "lists": [],
+    "json": [".json", ".jsonl", ".ndjson"],
+    "parquet": [".parquet", ".pq"],
+    "excel": [".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"],
+}
 
 
 def read(
@@ -53,53 +61,54 @@ def read(
         format: ``"csv"``, ``"lists"``, ``"json"``, ``"parquet"`` or ``"excel"``.
         header: Whether the table has a row of column names.
         delimiter: The text between cells.
-        encoding: For text that is not UTF-8, Windows-1252, or marked as UTF-16.
+        encoding: For text that is neither Unicode nor Windows-1252.
         member: The file in a zip archive, or the sheet in a workbook, where there are several.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"read takes a path, not {type(path).__name__}: see graphrec.Interactions")
-    if format is not None and format not in formats.BY_NAME:
-        raise ValueError(f"unknown format {format!r}: choose from {', '.join(formats.BY_NAME)}")
-    texts = [where] if isinstance(where, str) else where or ()
-    conditions = [Condition.parse(text) for text in texts]
-    request = Request(user, item, time, conditions, header, delimiter, encoding, member)
+    if format not in (None, *_SUFFIXES):
+        raise ValueError(f"unknown format {format!r}: choose from {', '.join(_SUFFIXES)}")
+    conditions = [Condition.parse(c) for c in ([where] if isinstance(where, str) else where or ())]
+    request = Request(user, item, time, conditions, format, header, delimiter, member)
     try:
-        frame, dropped = _frame(_table(Path(path).expanduser(), format, request), request, dayfirst)
+        frame, taken, dropped = _frame(Path(path).expanduser(), request, encoding, dayfirst)
         pa.default_memory_pool().release_unused()
         log = Interactions(frame, time="time" if "time" in frame else None)
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
+    if time == "position":  # a column of that name holds positions too
+        places = np.arange(len(log)) if log.times is None else log.times
+        log = log._with_times(Times.positions(places))
     if dropped[INCOMPLETE]:
         warn_incomplete(dropped[INCOMPLETE])
-    log.dropped = {reason: count for reason, count in dropped.items() if count}
+    log.columns, log.dropped = taken, {reason: count for reason, count in dropped.items() if count}
     return log
 
 
-def _table(path: Path, format: str | None, request: Request) -> Table:
+def _table(path: Path, request: Request, encoding: str | None) -> tuple[Table, Callable[..., Any]]:
+    """The table in a file, and the function that makes IDs of one of its columns."""
     with files.unpacked(path, request.member) as plain:
         if not plain.stat().st_size and not plain.is_dir():
             raise ValueError("it is empty, or it is a pipe and not a file")
-        by_suffix = formats.BY_SUFFIX.get(plain.suffix.lower(), formats.read_csv)
-        return (by_suffix if format is None else formats.BY_NAME[format])(plain, request)
+        suffix = plain.suffix.lower()
+        format = request.format or next((f for f in _SUFFIXES if suffix in _SUFFIXES[f]), "csv")
+        if format == "parquet":
+            return formats.read_parquet(plain, request), pa.ChunkedArray.to_pandas
+        if format == "excel":
+            return formats.read_excel(plain, request), cells.to_ids
+        data, western = files.utf8(plain, encoding)
+        readers = {"json": formats.read_json, "lists": delimited.read_lists}
+        reader = readers.get(format) or partial(delimited.read_csv, suffix=suffix)
+        return reader(data, request), partial(cells.to_ids, western=western)
 
 
 def _frame(
-    table: Table, request: Request, dayfirst: bool | None
-) -> tuple[pd.DataFrame, dict[str, int]]:
-    """The rows to keep, and counts of the others."""
-    rows, dropped = table.columns, dict(table.skipped)
+    path: Path, request: Request, encoding: str | None, dayfirst: bool | None
+) -> tuple[pd.DataFrame, dict[str, str], dict[str, int]]:
+    """The rows to keep, the columns that they come from, and counts of the other rows."""
+    (layout, rows, dropped), to_ids = _table(path, request, encoding)
     if not len(rows):
-        raise ValueError("it is empty: it has no rows of data")
-    if not table.typed:
-        rows = _with(rows, "user", cells.without_missing(cells.without_total(rows["user"])))
-        rows = _with(rows, "item", cells.without_missing(rows["item"]))
-    incomplete = pc.or_(*(_is_blank(rows[role], table.typed) for role in ("user", "item")))
-    dropped[INCOMPLETE] = pc.sum(incomplete).as_py()
-    if dropped[INCOMPLETE] == len(rows):
         raise ValueError("it is empty: no row has both a user and an item")
-    if dropped[INCOMPLETE]:
-        rows = rows.filter(pc.invert(incomplete))
-
     for condition in request.conditions:
         kept = rows.filter(condition.holds(rows[condition.text]))
         if not len(kept):
@@ -107,33 +116,17 @@ def _frame(
             raise ValueError(f"no row meets {condition.text!r}: the column has values like {seen}")
         dropped[f"not {condition.text}"], rows = len(rows) - len(kept), kept
 
-    if "date" in rows.column_names:
-        rows = _with(rows, "time", dates.with_days(rows["time"], rows["date"]))
-    to_ids = pa.ChunkedArray.to_pandas if table.typed else cells.to_ids
-    converters = {"user": to_ids, "item": to_ids, "time": partial(_times, dayfirst=dayfirst)}
-    roles = [role for role in converters if role in rows.column_names]
+    taken = {role: layout.name(role) for role in (*ROLES, "time") if role in layout.places}
     with ThreadPoolExecutor() as pool:
-        converted = pool.map(lambda role: converters[role](rows[role]), roles)
-        frame = dict(zip(roles, converted, strict=True))
-    if "time" not in frame and request.time == "position":
-        frame["time"] = np.arange(len(rows))
-    return pd.DataFrame(frame, copy=False), dropped
-
-
-def _with(rows: pa.Table, name: str, column: pa.ChunkedArray) -> pa.Table:
-    return rows.set_column(rows.column_names.index(name), name, column)
-
-
-def _is_blank(ids: pa.ChunkedArray, typed: bool) -> pa.ChunkedArray:
-    missing = ids.is_null(nan_is_null=True)
-    if typed and ids.type in (pa.string(), pa.large_string()):
-        return pc.or_kleene(missing, pc.equal(pc.utf8_trim_whitespace(ids), ""))
-    return missing
-
-
-def _times(column: pa.ChunkedArray, dayfirst: bool | None) -> Any:
-    is_text = column.type in (pa.string(), pa.large_string())
-    times = dates.parse(column, dayfirst) if is_text else column.to_pandas()
-    if times.dtype.kind in "if":
-        dates.require_ordered(times.to_numpy())
-    return times
+        ids, frame = pool.map(to_ids, rows.select(ROLES).columns), {}
+        if "time" in taken:
+            times = rows["time"]
+            if "date" in layout.places and dates.is_time_of_day(times):
+                times = dates.with_days(times, rows["date"])
+                taken["time"] = f"{layout.name('date')} and {taken['time']}"
+            is_text = times.type in (pa.string(), pa.large_string())
+            frame["time"] = dates.parse(times, dayfirst) if is_text else times.to_pandas()
+            if request.time is None:
+                dates.require_real(frame["time"], columns.other_dates(layout.names))
+        frame |= zip(ROLES, ids, strict=True)
+    return pd.DataFrame(frame, copy=False), taken, dropped

@@ -1,14 +1,33 @@
 """Which columns the caller wants, and where a table has them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from graphrec.checks import option
 from graphrec.data import columns
 from graphrec.data.reading.conditions import Condition
 
 Row = Sequence[str]
+ROLES = ["user", "item"]
+#: The header must be among this many rows at the top.
+TOP_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The ``places`` of ``user``, ``item``, any ``time`` and ``date``, and each condition."""
+
+    places: dict[str, int]
+    names: Row = ()
+    start: int = 0  # the first row of data
+    titles: int = 0
+
+    def name(self, key: str) -> str:
+        """The name or position of the column of ``key``."""
+        return self.names[self.places[key]].strip() if self.names else str(self.places[key])
 
 
 @dataclass(frozen=True)
@@ -19,30 +38,38 @@ class Request:
     item: str | int | None
     time: str | int | bool | None
     conditions: list[Condition]
+    format: str | None
     header: bool | None
     delimiter: str | None
-    encoding: str | None
     member: str | None
 
-    def locate(self, names: Sequence[Any]) -> dict[str, int]:
-        """The positions of ``user``, ``item``, ``time`` if any, and each condition's column."""
-        found = {role: columns.find(names, role, getattr(self, role)) for role in ("user", "item")}
-        if found["user"] == found["item"]:
-            raise ValueError("user= and item= are the same column: give each its own")
+    def locate(self, names: Sequence[Any]) -> Layout:
+        """The layout of a table whose columns have these ``names``."""
+        found = {role: columns.find(names, role, getattr(self, role)) for role in ROLES}
+        columns.require_distinct(found)
         if self.time is None:
-            taken = found.values()
-            if any(place not in taken for place in columns.usual(names, "time")):
+            if any(place not in found.values() for place in columns.usual(names, "time")):
                 found["time"] = columns.find(names, "time")
-            if days := columns.named(names, "date") if columns.named(names, "time") else []:
+            if days := columns.days(names):
                 found["date"] = days[0]  # the time may be just the time of day
         elif self.time is not False and (self.time != "position" or "position" in names):
             found["time"] = columns.find(names, "time", self.time)
-        return found | {c.text: columns.find(names, "where", c.column) for c in self.conditions}
+        found |= {c.text: columns.find(names, "where", c.column) for c in self.conditions}
+        return Layout(found, () if isinstance(names, range) else names)
 
-    def is_header(self, row: Row) -> bool:
-        """Whether ``row`` has the names of the user and item columns."""
-        user, item = self._places(row, "user"), self._places(row, "item")
-        return bool(user and item)
+    def header_among(self, rows: Sequence[Row]) -> int | None:
+        """The row that names the user and item columns, unless it may well be data."""
+        for number, row in enumerate(rows):
+            user, item = (self._places(row, role) for role in ROLES)
+            if not (user and item):
+                continue
+            # Words such as "member" and "video" are values as often as they are names.
+            known, filled = len(user + item + columns.usual(row, "time")), len(shape(row))
+            below_table = any(len(shape(r)) >= max(filled - 1, 4) for r in rows[:number])
+            doubtful = below_table or any(shape(row[: min(user + item)]))
+            if isinstance(self.user, str) or 2 * known > filled or not doubtful:
+                return number
+        return None
 
     def _places(self, row: Row, role: str) -> list[int]:
         wanted = getattr(self, role)
@@ -50,50 +77,54 @@ class Request:
             return columns.named(row, wanted)
         return [place for place in columns.usual(row, role) if wanted in (None, place)]
 
-    def find_start(self, rows: Sequence[Row]) -> tuple[Row | None, int]:
-        """The header among a table's first ``rows``, if any, and the first row of data."""
-        rows = [row[1:] if list(row[:1]) == ["#"] else row for row in rows]  # as in "# user item"
-        if self.header is not False:
-            for number, row in enumerate(rows):
-                if self.is_header(row):
-                    return row, number + 1
-        # A title, a subtitle or a blank row fills fewer cells than the table's rows do.
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        width = usual_width([row for row, count in zip(rows, filled, strict=True) if count > 1])
-        starts = [n for n, row in enumerate(rows) if filled[n] > 1 and len(row) >= width]
-        if not starts:
-            raise ValueError("no row has both a user and an item: check the file, or delimiter=")
-        first, rest = rows[starts[0]], [rows[number] for number in starts[1:]]
-        if self._names_columns(first, rest) if self.header is None else self.header:
-            return first, starts[0] + 1
-        return None, next(number for number, count in enumerate(filled) if count > 1)
+    def lay_out(self, rows: Sequence[Row]) -> Layout:
+        """The layout of the table whose first ``rows`` these are."""
+        # A title, a comment or a blank row fills fewer cells than the table's rows do.
+        filled = [n for n, r in enumerate(rows) if len(shape(r)) > 1 and not is_comment(r[0])]
+        width = usual_width([rows[n] for n in filled])
+        rows = [r[1:] if list(r[:1]) == ["#"] and len(r) > width else r for r in rows]  # "# user"
+        full = [n for n in filled if len(rows[n]) >= width]
+        header = None if self.header is False else self.header_among(rows)
+        if header is None and not full:
+            raise ValueError(f"no row has both a user and an item: check {option('delimiter')}")
+        by_position = columns.is_position(self.user) and columns.is_position(self.item)
+        if header is None and self._has_header([rows[n] for n in full], by_position):
+            header = full[0]
+        request = self if by_position or header is not None else self._bare(rows, width)
+        layout = request.locate(range(width) if header is None else rows[header])
+        like = shape(rows[full[0]])[:2] if full else ()  # a short row may be data, or a title
+        first = next((n for n in filled if shape(rows[n])[:2] == like), 0)
+        above = rows[: first if header is None else header]
+        if shape(rows[-1])[:1] == (True,) and shape(rows[-1]) in map(shape, above):
+            raise ValueError("it has rows of data above its header: move the header to the top")
+        start = len(above) + (header is not None)
+        return replace(layout, start=start, titles=sum(bool(shape(row)) for row in above))
 
-    def _names_columns(self, first: Row, rest: Sequence[Row]) -> bool:
-        """Whether ``first`` is a header, although it lacks the names that were expected."""
-        if any(map(_is_number, first)):
-            return False
-        if not (columns.is_position(self.user) and columns.is_position(self.item)):
+    def _has_header(self, rows: Sequence[Row], by_position: bool) -> bool:
+        """Whether the first of ``rows`` is a header, although it lacks the expected names."""
+        if self.header is not None or any(shape(rows[0])):
+            return bool(self.header)
+        if not by_position or all(columns.usual(rows[0], role) for role in ROLES):
             return True
-        if columns.usual(first, "user") and columns.usual(first, "item"):
-            return True
-        below = zip(*rest, strict=False)
-        numeric = [place for place, cells in enumerate(below) if all(map(_is_number, cells))]
+        below = zip(*rows[1:], strict=False)
+        numeric = [place for place, cells in enumerate(below) if sum(shape(cells)) == len(cells)]
         if numeric in ([self.user], [self.item]):
             raise ValueError(
-                f"the row {list(first)} could be a header or data: set header=True or header=False"
+                f"the row {list(rows[0])} could be a header or data: "
+                f"set {option('header', True)} or {option('header', False)}"
             )
         return bool(numeric)
 
-    def locate_unnamed(self, width: int) -> dict[str, int]:
-        """:meth:`locate` for a table with no header. Two columns are the user and the item."""
-        if self.user is None and self.item is None and width == 2:
-            return replace(self, user=0, item=1).locate(range(width))
-        if not (columns.is_position(self.user) and columns.is_position(self.item)):
-            raise ValueError(
-                f"it has {width} columns and no header: set user=, item= and time= to positions "
-                'from 0, or format="lists" if each line is a user and their items'
-            )
-        return self.locate(range(width))
+    def _bare(self, rows: Sequence[Row], width: int) -> "Request":
+        """Two columns are the user and the item, unless the second could be a list of items."""
+        listed = any(re.fullmatch(r"\d+([ ,]+\d+){2,}", "".join(r[1:]).strip()) for r in rows)
+        if self.user is None and self.item is None and width == 2 and not listed:
+            return replace(self, user=0, item=1)
+        raise ValueError(
+            f"it has {width} columns and no header: set {option('user')}, {option('item')} and "
+            f"{option('time')} to positions from 0, or {option('format', 'lists')} if each line "
+            "is a user and several items"
+        )
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -102,6 +133,11 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def _is_number(cell: str) -> bool:
-    """Whether ``cell`` starts like a number or a date."""
-    return cell.strip().lstrip("-")[:1].isdecimal()
+def shape(row: Row) -> tuple[bool, ...]:
+    """For each filled cell, whether it starts like a number or a date."""
+    return tuple(cell.lstrip("- ")[:1].isdecimal() for cell in row if cell.strip())
+
+
+def is_comment(line: str) -> bool:
+    """Whether ``line``, or a row that starts with this cell, is a comment."""
+    return bool(re.match(r"(#+|%+|//)($|\s.*[^\W\d])", line))

@@ -1,110 +1,87 @@
-"""The columns that were asked for, gathered from a file part by part."""
+"""From a table of text to the wanted columns of its rows of data."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
-from itertools import islice
+from itertools import islice, zip_longest
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphrec.data import dates
-from graphrec.data.reading import cells
-from graphrec.data.reading.request import Request, Row, usual_width
+from graphrec.data.interactions import INCOMPLETE
+from graphrec.data.reading.cells import COMMENT, NO_ID, RULE, TOTAL, join, matches, tidy
+from graphrec.data.reading.request import ROLES, Layout
 
-#: The header must be among this many rows at the top.
-TOP_ROWS = 100
-_PART_ROWS = 100_000
-
-
-@dataclass(frozen=True)
-class Table:
-    """Columns under the keys of :meth:`Request.locate`.
-
-    Attributes:
-        typed: Whether the file stored their types. If not, they are as :class:`Gatherer` leaves.
-        skipped: Counts of the rows that held no data, by kind.
-    """
-
-    columns: pa.Table
-    typed: bool = False
-    skipped: dict[str, int] = field(default_factory=dict)
+#: A table's layout, its columns under the layout's keys, and counts of the rows left out.
+Table = tuple[Layout, pa.Table, dict[str, int]]
+_DATA, _BLANK, _NOTE, _HEADER, _NO_ID = range(5)
+_REASONS = {"comment or rule": _NOTE, "repeated header": _HEADER, INCOMPLETE: _NO_ID}
 
 
-class Gatherer:
-    """Collects the wanted columns of a table of text."""
+def batched(rows: Iterator[Sequence[str | None]], width: int) -> Iterator[list[pa.Array]]:
+    """``rows``, which may leave out their last cells, as columns of at least this ``width``."""
+    while part := list(islice(rows, 10_000)):
+        yield [pa.array(cells[1:], pa.string()) for cells in zip_longest([None] * width, *part)]
 
-    def __init__(self, places: dict[str, int], header: Row | None = None, titles: int = 0) -> None:
-        self.places, self.header, self.titles = places, header, titles
-        self.parts: dict[str, list[pa.Array]] = {key: [] for key in places}
-        self.blanks: list[pa.Array] = []
 
-    @classmethod
-    def below(cls, top: Sequence[Row], request: Request) -> tuple["Gatherer", int]:
-        """A gatherer for the table that starts with the rows ``top``, and its first row of data."""
-        header, start = request.find_start(top)
-        if header is None:
-            places = request.locate_unnamed(usual_width([r for r in top[start:] if len(r) > 1]))
-            if request.item is None:
-                _require_single_items(top[start:])
-        else:
-            places = request.locate(header)
-        titles = sum(any(map(str.strip, row)) for row in top[:start]) - (header is not None)
-        return cls(places, header, titles), start
-
-    def add(self, columns: Sequence[pa.Array]) -> None:
-        """Take some rows, given as all of their columns."""
-        for key, place in self.places.items():
-            part = cells.tidy(columns[place])
+def gather(layout: Layout, batches: Iterable[Sequence[pa.Array]]) -> Table:
+    """The rows of data in ``batches`` of columns. IDs that are text come numbered."""
+    parts: dict[str, Any] = {key: [] for key in layout.places}
+    marks = [np.zeros(0, np.int8)]
+    for columns in batches:
+        for key, place in layout.places.items():
+            part = tidy(columns[place])
             # As dates, times take a third of the memory that their text does.
-            self.parts[key].append(dates.from_iso(part) if key == "time" else part)
-        blank = self.parts["user"][-1].is_null()
-        if blank.true_count:
-            blank = reduce(pc.and_, (cells.tidy(column).is_null() for column in columns))
-        self.blanks.append(blank)
+            parts[key].append(dates.from_iso(part) if key == "time" else part)
+        marks.append(kinds := np.zeros(len(part), np.int8))
+        if (missing := pc.or_(*(parts[role][-1].is_null() for role in ROLES))).true_count:
+            kinds[np.asarray(missing)] = _NO_ID
+            kinds[np.asarray(reduce(pc.and_, (tidy(c).is_null() for c in columns)))] = _BLANK
+        if all(layout.places[role] for role in ROLES):  # labels are in the first column
+            kinds[matches(first := tidy(columns[0]), COMMENT)] = _NOTE
+            kinds[matches(first[:1], r"\S*\d.*").any() and matches(first, TOTAL)] = _NO_ID
+    for last in np.flatnonzero(marks[-1] == _DATA)[-1:]:  # sums may be labelled anywhere
+        labels = [column for column in columns if re.fullmatch(TOTAL, str(column[last]).strip())]
+        if any(pc.index(column, column[last]).as_py() == last for column in labels):
+            marks[-1][last] = _NO_ID
 
-    def add_rows(self, rows: Iterable[Sequence[str | None]]) -> None:
-        """Take ``rows``, which may leave out cells at their ends."""
-        rows = iter(rows)
-        while part := list(islice(rows, _PART_ROWS)):
-            width = max(*map(len, part), *(place + 1 for place in self.places.values()))
-            padded = ([*row, *[None] * (width - len(row))] for row in part)
-            self.add([pa.array(column, pa.string()) for column in zip(*padded, strict=True)])
-
-    def finish(self, order: np.ndarray | None = None) -> Table:
-        """The rows so far, in ``order``, without blank rows and repeats of the header."""
-        table = pa.table({key: cells.join(self.parts.pop(key)) for key in self.places})
-        blank = cells.join(self.blanks)
-        if order is not None:
-            table, blank = table.take(order), blank.take(order)
-        if pc.any(blank).as_py():
-            table = table.filter(pc.invert(blank))
-        size = len(table)
-        table = self._without_headers(table)
-        return Table(table, skipped={"title": self.titles, "repeated header": size - len(table)})
-
-    def _without_headers(self, table: pa.Table) -> pa.Table:
-        """Exports that were joined each bring their header."""
-        users, items = table["user"], table["item"]
-        if not (self.header and users.type == items.type == pa.string()):
-            return table
-        user, item = (self.header[self.places[role]].strip() for role in ("user", "item"))
-        if pc.any(pc.and_(pc.equal(users, item), pc.equal(items, user))).as_py():
-            raise ValueError(
-                f"a later header has {user!r} and {item!r} the other way round: "
-                "read each export by itself, and add the logs"
-            )
-        again = pc.and_(pc.equal(users, user), pc.equal(items, item))
-        return table.filter(pc.invert(again.fill_null(False))) if pc.any(again).as_py() else table
+    parts, kinds = {key: join(some) for key, some in parts.items()}, np.concatenate(marks)
+    with ThreadPoolExecutor() as pool:
+        parts |= zip(ROLES, pool.map(_numbered, map(parts.pop, ROLES)), strict=True)
+    _mark(kinds, parts["user"], parts["item"], layout)
+    skipped = {reason: int(np.count_nonzero(kinds == kind)) for reason, kind in _REASONS.items()}
+    rows = pa.table(parts).filter(kinds == _DATA) if kinds.any() else pa.table(parts)
+    return layout, rows, {"title": layout.titles} | skipped
 
 
-def _require_single_items(rows: Sequence[Row]) -> None:
-    """Raise if the second cell of a row is a list of numbers, which would pass for one ID."""
-    for row in rows:
-        if len(row) > 1 and re.fullmatch(r"\d+([ ,]+\d+){2,}", row[1].strip()):
-            raise ValueError(
-                f'{row[1][:40]!r} could be several items: set format="lists" if spaces part them, '
-                "or user=0 and item=1 if it is one"
-            )
+def _numbered(ids: pa.ChunkedArray) -> Any:
+    return ids.dictionary_encode().combine_chunks() if ids.type == pa.string() else ids
+
+
+def _mark(kinds: np.ndarray, users: Any, items: Any, layout: Layout) -> None:
+    """Mark the rows whose IDs show that they are not data, and refuse those that may not be."""
+    kinds[matches(users, f"{NO_ID}|{TOTAL}") | matches(items, NO_ID)] = _NO_ID
+    kinds[matches(users if layout.places["item"] else items, COMMENT)] = _NOTE
+    kinds[matches(users, RULE) & matches(items, RULE)] = _NOTE
+    user, item = (rf"(?i)\Q{layout.name(role)}\E|{role}(.?id)?" for role in ROLES)
+    if layout.names:  # exports that were joined each bring their header
+        kinds[matches(users, f"{user}|.*[ _]id") & matches(items, f"{item}|.*[ _]id")] = _HEADER
+        if (matches(users, item) & matches(items, user)).any():
+            raise ValueError("a later header has its columns the other way round: split the file")
+
+    # A remark shows in that it alone keeps the IDs from being numbers.
+    numbers = [matches(ids, r"[-\d.,]+|['=].*") for ids in (users, items)]
+    if numbers[0].any() or numbers[1].any():
+        data = kinds == _DATA
+        one, other = (data & ~found & found.any() for found in numbers)
+        prose = one.sum() == 1 and matches(users, r".*\s.*|#.*")
+        for odd, sign in [(one | other, one & other), (one, prose), (other, matches(items, TOTAL))]:
+            if 0 < 2 * odd.sum() < data.sum() and (sign >= odd).all():
+                raise ValueError(
+                    f"the row with {[str(ids[odd.argmax()]) for ids in (users, items)]} could be a "
+                    "remark, as the others have numbers there: remove it, or use a DataFrame"
+                )
