@@ -28,7 +28,7 @@ MIB = 2**20
 
 # What each reader does before the clock starts, and while it runs.
 READERS = {
-    "graphrec": ("from graphrec.data import read; import clevercsv", "read(path)"),
+    "graphrec": ("from graphrec.data import read; import bs4, clevercsv", "read(path)"),
     "pandas": (
         "import pandas as pd",
         "frame = pd.read_csv(path); codes = [pd.factorize(frame[c]) for c in ('user', 'item')]",

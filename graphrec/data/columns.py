@@ -48,9 +48,16 @@ def days(names: Sequence[Any]) -> list[int]:
 
 
 def other_dates(names: Sequence[Any]) -> list[Any]:
-    """The names of columns that sound like dates, apart from the usual time column."""
-    taken, dated = usual(names, "time"), r"(?i:date|^day$|timestamp|[\W_](at|on)$)|[a-z]At$"
-    return [n for p, n in enumerate(names) if p not in taken and re.search(dated, str(n).strip())]
+    """The names of columns that sound like dates, if the usual time column does not."""
+    dated = r"(?i:(^|[\W_])(date|day$|timestamp)|[\W_](at|on)$)|[a-z](At$|Date)"
+    usual_dates, taken = USUAL_NAMES["time"][1].split(), usual(names, "time")
+    if any(_bare(names)[place] in usual_dates for place in taken):
+        return []
+    return [
+        name
+        for place, (name, bare) in enumerate(zip(names, _bare(names), strict=True))
+        if place not in taken and (bare in usual_dates or re.search(dated, str(name).strip()))
+    ]
 
 
 def named(names: Sequence[Any], wanted: Any) -> list[int]:

@@ -75,6 +75,10 @@ TWINS = {
     "crlf.csv": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r"),
     "title.csv": "Ratings, as of May\n\nShop 5,,,\n" + CLEAN,
+    "numeric-title.csv": "2024 ratings, all, 2 shops, 5 stars\n" + CLEAN,
+    "wide-title.csv": "Shop,Main,From,May,To,June\n" + CLEAN.replace("time", "time,note,tag"),
+    "row-numbers.csv": "#," + CLEAN.strip().replace("\n", "\n1,"),
+    "loose-quotes.csv": CLEAN.replace("4.5", '"Heroes" (live)') + "  \n",
     "excel-hint.csv": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank-rows.csv": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "trailing-commas.csv": "user,item,rating,time\n" + BODY.replace("\n", ",\n"),
@@ -291,6 +295,7 @@ def test_dates_in_any_one_format(read, spelled, options):
         ),
         (["2024-01-01 10:00:00 UTC"], ["2024-01-01 10:00Z"]),
         (["0", "200000000", "9000000000", "900000000000"], [0, 2e8, 9e9, 9e11]),
+        (["978,300,760", "1.700.000.000", "1 700 000 001"], [978300760, 1700000000, 1700000001]),
         (["1700000000,25"], [1700000000.25]),
         (["2024-01-15 10:00 GMT+2"], ["2024-01-15 08:00Z"]),
         (["13/01/2024 10:00 UTC-5:30"], ["2024-01-13 15:30Z"]),
@@ -326,6 +331,8 @@ def test_dates_in_a_workbook(read):
     ("content", "options", "cause"),
     [
         ("", {}, "empty"),
+        ("\ufeff", {}, "no row has both"),
+        ('user,item\n1,2\n3,"4\n', {}, "quote .* on line 3"),
         ("user,item\n\n", {}, "empty"),
         ("user,item\n1,\n", {}, "no row has both"),
         ("who,what\n1,2\n", {}, "no user column among 'who', 'what': set user="),
@@ -368,6 +375,7 @@ def test_dates_in_a_workbook(read):
         (CLEAN, {"format": "xml"}, "unknown format"),
         (CLEAN, {"encoding": "utf-9"}, "check encoding="),
         (np.random.default_rng(0).bytes(10_000), {}, "binary"),
+        (CLEAN.replace("007", "007\0"), {}, "binary"),
         (gzip.compress(CLEAN.encode())[:-9], {"name": "a.gz"}, "cannot be unpacked"),
         (CLEAN, {"name": "a.zip"}, "cannot be unpacked"),
         (CLEAN, {"name": "a.xlsx"}, "not a workbook"),
@@ -519,6 +527,11 @@ def test_a_stray_byte_does_not_garble_the_ids(read, word, stray):
 def test_a_duration_or_a_time_of_day_does_not_order_rows_that_have_dates(read, names, cells):
     with pytest.raises(ValueError, match="set time= to the column"):
         read(f"user,item,{names}\n1,2,{cells}\n")
+
+
+@pytest.mark.parametrize("names", ["time,candidate", "date,ship_date"])
+def test_small_numbers_order_rows_that_have_no_better_time(read, names):
+    assert read(f"user,item,{names}\n1,2,3,4\n") == [(1, 2, 3)]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Columns of text cells, and the IDs and numbers that they spell."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ from graphrec.data.arrays import compact
 # What stands in place of an ID in a row that is not data. NA is an ordinary code, and Nan a name.
 NO_ID = r"(?i:null|none|#?n/a|<na>)|NaN|nan|NAN|\\N|#[A-Z]+(?:/0)?[!?]"
 TOTAL = r"(?i:(?:grand |sub[ -]?)?totals?:?)"
-COMMENT = r"(?:#+|%+|//)(?:\s.*\pL.*)?"
+COMMENT = r"(?:#+|%+|//)(?:\s.*[^\s\d].*)?"
 RULE = r"[-=_*+~: ]{2,}"
+is_comment = re.compile(COMMENT).fullmatch
 
 _SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]"
 _ROUNDED = r"\d(?:[.,]\d+)?[eE]\+\d\d$"
@@ -24,7 +27,7 @@ _ZEROS = r"(?:\.0+|,00?)"
 _START = rf"'*(?:[=+\-@]|{_SPACE}|{_ROUNDED}|(?:\d+{_ZEROS}|{NO_ID}|{TOTAL}|{COMMENT}|{RULE})$)"
 _END = rf"{_SPACE}'*"
 # What no Western word has, and other encodings give when they are taken for Windows-1252.
-_GARBLED = r"[À-ÿ]{3}|[^\0-~]{4}|^[^\0-~]{2,}$|[Â-ÅÐÑ][^\0-~À-ÿ]|â[€‚„]|\pL[³¹¾¿]\pL"
+_GARBLED = r"[À-ÿ]{3}|[^\0-~]{4}|^[^\0-~]{2,}$|[Â-ÅÐÑ][^\0-~À-ÿ]|â[€‚„]|\pL[³¹¾¿]\pL|[\x80-\x9f]"
 
 
 def shield(ids: pa.Array) -> pa.Array:
@@ -40,30 +43,21 @@ def raw(cells: pa.Array) -> np.ndarray:
 
 
 def tidy(cells: pa.Array) -> pa.Array:
-    """Text without outer spaces, and null if blank; or integers, if that loses nothing."""
-    if (integers := _plain_integers(cells)) is not None:
-        return integers
-    if raw(cells).view(np.int8).min(initial=127) <= ord(" "):  # a space, or a byte past ASCII
+    """Text without outer spaces, and null if blank; or integers, which take half the memory."""
+    text = raw(cells)
+    if len(text) and not cells.null_count and text.min() >= ord("0") and text.max() <= ord("9"):
+        with suppress(pa.ArrowInvalid):  # a blank, or a number past the range of int64
+            integers = cells.cast(pa.int64()).to_numpy()
+            shortest, longest = len(str(integers.min())), len(str(integers.max()))
+            integers = integers.astype(np.int32) if longest < 10 else integers
+            # With a leading zero, the text is longer than its number: 007 is not 7.
+            more = sum(np.count_nonzero(integers >= 10**n) for n in range(shortest, longest))
+            if shortest * len(integers) + more == len(text):
+                return pa.array(integers)
+    if text.view(np.int8).min(initial=127) <= ord(" "):  # a space, or a byte past ASCII
         cells = pc.utf8_trim_whitespace(cells)
     blank = pc.equal(cells, "")
     return pc.if_else(blank, None, cells) if blank.true_count else cells
-
-
-def _plain_integers(cells: pa.Array) -> pa.Array | None:
-    """The common case of digits alone, which is quick to check and halves the memory needed."""
-    digits = raw(cells)
-    if cells.null_count or not len(digits) or digits.max() > ord("9") or digits.min() < ord("0"):
-        return None
-    try:
-        integers = cells.cast(pa.int64()).to_numpy()
-    except pa.ArrowInvalid:  # a blank, or a number past the range of int64
-        return None
-    shortest, longest = len(str(integers.min())), len(str(integers.max()))
-    if longest < 10:
-        integers = integers.astype(np.int32)
-    # With a leading zero, the text is longer than its number: 007 is not 7.
-    more = sum(np.count_nonzero(integers >= 10**n) for n in range(shortest, longest))
-    return pa.array(integers) if shortest * len(integers) + more == len(digits) else None
 
 
 def join(parts: list[pa.Array]) -> pa.ChunkedArray:
@@ -85,24 +79,21 @@ def matches(cells: Any, pattern: str) -> Any:
 
 
 def to_ids(cells: pa.ChunkedArray, western: bool = False) -> Any:
-    """Integers if that loses nothing, or text, which must read as 1252 text if ``western``."""
+    """Integers if that loses nothing, or else text. ``western`` says that 1252 was assumed."""
     if pa.types.is_integer(cells.type):
         return cells.to_numpy()
     coded = cells.combine_chunks()
     # Rows that were left out have no say in the type.
     used, codes = compact(coded.indices.to_numpy(), len(coded.dictionary))
     text = coded.dictionary.take(used)
-    if western and (garbled := first_match(text, _GARBLED)):
+    if western and (garbled := _first(text, _GARBLED)):
         raise ValueError(
             f"it is not all UTF-8, and as Windows-1252 it has the ID {garbled!r}: save it as "
             f"UTF-8, or name its encoding, as in {option('encoding', 'cp1251')}"
         )
-    if marked := first_match(text, f"^['=]|'$|^{_ROUNDED}"):
-        if rounded := first_match(text, f"^{_ROUNDED}"):
-            raise ValueError(
-                f"a spreadsheet has rounded the ID {rounded}, so different IDs may have merged: "
-                "export the column again as text"
-            )
+    if marked := _first(text, f"^['=]|'$|^{_ROUNDED}"):
+        if rounded := _first(text, f"^{_ROUNDED}"):
+            raise ValueError(f"a spreadsheet has rounded the ID {rounded}: export it as text")
         text = pc.replace_substring_regex(text, r'^="(.*)"$', r"\1")  # how exports protect 007
     if (integers := _to_integers(text)) is not None:
         return integers.to_numpy()[codes]
@@ -121,19 +112,16 @@ def _to_integers(text: pa.Array) -> pa.Array | None:
     if matches(text, r"-?\d{1,3}\.000").any() and not matches(text, r".*\.000").all():
         return None  # it may be a thousand
     whole = pc.replace_substring_regex(text, f"{_ZEROS}$", "")
-    if _merges(pc.replace_substring_regex(text, r"\.0$", ""), whole):  # as data frames write 7
-        return None
-    try:
-        return whole.cast(pa.int64())
-    except pa.ArrowInvalid:  # past the range of int64
-        return None
+    if not _merges(pc.replace_substring_regex(text, r"\.0$", ""), whole):  # frames write 7 as 7.0
+        with suppress(pa.ArrowInvalid):  # past the range of int64
+            return whole.cast(pa.int64())
+    return None
 
 
 def _merges(before: pa.Array, after: pa.Array) -> bool:
     return not before.equals(after) and len(after.unique()) < len(before.unique())
 
 
-def first_match(text: pa.Array, pattern: str) -> str | None:
-    """The first cell that has ``pattern`` in it."""
+def _first(text: pa.Array, pattern: str) -> str | None:
     found = text.filter(pc.match_substring_regex(text, pattern))
     return found[0].as_py() if len(found) else None

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from graphrec.checks import option
 
 _ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
-_GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in) (.+)", re.IGNORECASE)
+_GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in|NOT IN|IN) (.+)")
 _QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*')(?!\w)"""
 
 

@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, tee
+from statistics import multimode
 from typing import Any
 
 import pyarrow as pa
@@ -15,17 +15,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphrec.checks import option
-from graphrec.data.reading.cells import COMMENT, raw
+from graphrec.data.reading.cells import COMMENT, is_comment, raw
 from graphrec.data.reading.files import Bytes
-from graphrec.data.reading.request import TOP_ROWS, Request, Row, is_comment, shape, usual_width
-from graphrec.data.reading.table import Table, batched, gather
+from graphrec.data.reading.request import TOP_ROWS, Request, Row, shape, usual_width
+from graphrec.data.reading.table import Source, batched
 
 # Parsers take delimiters of one byte, so this control character stands in for longer ones.
 _STAND_IN = "\x1f"
 _TOP_BYTES, _SNIFF_CHARACTERS, _BLOCK_BYTES = 2**17, 2**13, 2**21
 
 
-def read_csv(data: Bytes, request: Request, suffix: str) -> Table:
+def read_csv(data: Bytes, request: Request, suffix: str) -> Source:
     """A table; or lists, if no format was given and the lines have different numbers of words."""
     delimiter = request.delimiter or _sniff(data, suffix)
     quoted = delimiter != "::" and suffix != ".inter" and data.find(b'"', 0) >= 0
@@ -33,11 +33,11 @@ def read_csv(data: Bytes, request: Request, suffix: str) -> Table:
         data = re.sub(rb"(?m)^ +| +(?= )", b"", data)  # columns lined up with spaces
     if len(delimiter.encode()) > 1:
         data, delimiter = data[:].replace(delimiter.encode(), _STAND_IN.encode()), _STAND_IN
-    if quoted and re.search(rb'%b +"' % re.escape(delimiter.encode()), data[:_TOP_BYTES]):
-        # Arrow sees a quote only at the very start of a cell.
-        data = re.sub(rb'("[^"]*")|(?<=%b) +(?=")' % re.escape(delimiter.encode()), rb"\1", data)
+    spaced = rb'(?<=%b) +(?=")' % re.escape(delimiter.encode())
+    if quoted and re.search(spaced, data[:_TOP_BYTES]):  # a quote counts only at a cell's start
+        data = re.sub(rb'("[^"]*")|' + spaced, rb"\1", data)
 
-    dialect = {"delimiter": delimiter, "quoting": csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE}
+    dialect: Any = {"delimiter": delimiter} | ({} if quoted else {"quoting": csv.QUOTE_NONE})
     reader = csv.reader(lines := _top_lines(data), **dialect)
     top, ends = zip(*((row, reader.line_num) for row in islice(reader, TOP_ROWS)), strict=True)
     if request.format is None and delimiter == " " and _are_lists(top, request):
@@ -46,14 +46,14 @@ def read_csv(data: Bytes, request: Request, suffix: str) -> Table:
     offset = len("".join(lines[: (0, *ends)[layout.start]]).encode())
     usual = usual_width([row for row in top[layout.start :] if row])
     width = len(layout.names) or usual
-    return gather(layout, _ahead(_batches(data, offset, width, max(usual, width), dialect)))
+    return layout, _ahead(_batches(data, offset, width, max(usual, width), dialect))
 
 
 def _are_lists(top: Sequence[Row], request: Request) -> bool:
     """Whether lines of the commonest sort differ in length, as a title or a footer always may."""
     rows = [words for row in top if (words := list(filter(None, row))) and not is_comment(row[0])]
-    sorts = Counter(sorted((shape([row[0], row[-1]]) for row in rows), reverse=True))
-    rows = [row for row in rows if shape([row[0], row[-1]]) == sorts.most_common(1)[0][0]]
+    common = max(multimode(shape([row[0], row[-1]]) for row in rows), default=())
+    rows = [row for row in rows if shape([row[0], row[-1]]) == common]
     if len(set(map(len, rows))) < 2 or request.header_among(top) is not None:
         return False
     if (request.user, request.item) != (None, None) or len({row[0] for row in rows}) < len(rows):
@@ -64,7 +64,7 @@ def _are_lists(top: Sequence[Row], request: Request) -> bool:
     return True
 
 
-def read_lists(data: Bytes, request: Request) -> Table:
+def read_lists(data: Bytes, request: Request) -> Source:
     """Lines of a user and their items, parted by spaces."""
     lines = pc.utf8_trim_whitespace(pa.array(data[:].splitlines(), pa.string()))
     filled = lines.filter(pc.not_equal(lines, ""))
@@ -76,13 +76,13 @@ def read_lists(data: Bytes, request: Request) -> Table:
     items = pc.list_slice(lines, 1)
     users = pc.utf8_rtrim(pc.list_element(lines, 0), ":").take(pc.list_parent_indices(items))
     layout = replace(request.locate(["user", "item"]), titles=len(filled) - len(lines))
-    return gather(layout, [[users, items.flatten()]])
+    return layout, [[users, items.flatten()]]
 
 
 def _top_lines(data: Bytes) -> list[str]:
     lines = data[:_TOP_BYTES].splitlines(keepends=True)
     whole = lines if len(data) <= _TOP_BYTES else lines[:-1] or lines
-    return [line.decode(errors="ignore") for line in whole]
+    return [line.decode(errors="ignore") for line in whole] or [""]
 
 
 def _sniff(data: Bytes, suffix: str) -> str:
@@ -102,7 +102,7 @@ def _sniff(data: Bytes, suffix: str) -> str:
 
 def _batches(data: Bytes, start: int, width: int, usual: int, dialect: Any) -> Iterator[Any]:
     """Columns from the byte ``start`` on. Arrow parses blocks with ``usual`` cells in each line."""
-    quoted, names = dialect["quoting"] != csv.QUOTE_NONE, [str(place) for place in range(usual)]
+    quoted, names = "quoting" not in dialect, [str(place) for place in range(usual)]
     options = (
         pyarrow.csv.ReadOptions(column_names=names, block_size=2**30, use_threads=False),
         pyarrow.csv.ParseOptions(delimiter=dialect["delimiter"], quote_char=quoted and '"'),
@@ -112,7 +112,7 @@ def _batches(data: Bytes, start: int, width: int, usual: int, dialect: Any) -> I
         end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
         try:
             block = pyarrow.csv.read_csv(pa.py_buffer(data)[start:end], *options)
-            columns = [column.combine_chunks() for column in block.columns]
+            columns = [column for batch in block.to_batches() for column in batch.columns]
         except pa.ArrowInvalid:
             columns = []
         breaks = quoted and any(byte in raw(c).tobytes() for c in columns for byte in b"\r\n")
@@ -127,15 +127,16 @@ def _batches(data: Bytes, start: int, width: int, usual: int, dialect: Any) -> I
 def _rows(data: Bytes, start: int, end: int, width: int, dialect: Any) -> Iterator[Row]:
     """Rows that may leave out their last cells, end in empty ones, or take several lines."""
     csv.field_size_limit(2**31 - 1)
-    file = io.TextIOWrapper(io.BytesIO(data[start:end]), "utf-8", newline="")
-    reader, done = csv.reader(file, strict=True, **dialect), 0
+    lines, again = tee(io.TextIOWrapper(io.BytesIO(data[start:end]), "utf-8", newline=""))
+    reader, done = csv.reader(lines, **dialect), 0
     between = re.escape(dialect["delimiter"]) + "(?! )"  # prose has a space after each comma
     try:
         for row in reader:
-            if reader.line_num > done + 1:  # lines that are rows by themselves were swallowed
-                lines = dialect["delimiter"].join(row).splitlines()
-                if {len(re.split(between, lines[n])) for n in (0, -1)} == {width}:
-                    raise csv.Error
+            own = list(islice(again, reader.line_num - done))
+            if len(own) > 1 or len(row) != width or row[-1].endswith(("\r", "\n")):
+                next(csv.reader(own, strict=True, **dialect))
+            if len(own) > 1 and {len(re.split(between, own[n])) for n in (0, -1)} == {width}:
+                raise csv.Error("two stray quotes have swallowed whole rows")
             if any(map(str.strip, row[width:])) and not is_comment(row[0]):
                 raise ValueError(
                     f"the row {row!s:.80} has more than {width} cells: "

@@ -4,10 +4,11 @@ import bz2
 import gzip
 import lzma
 import mmap
+import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -22,11 +23,11 @@ MIB = 2**20
 #: An archive may unpack to this many times its size, within these bounds. Logs reach about 30.
 MAX_RATIO, ALWAYS_ALLOWED, NEVER_ALLOWED = 100, 256 * MIB, 32 * 1024 * MIB
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # zipfile raises RuntimeError for a password, and for a compression method that it lacks.
 _DAMAGE = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
-# IDs are too little text to choose among code pages: with more of them, café comes out as cafй.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+# IDs are too little text for a guess among more code pages, which reads café as cafй.
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 
 
 def check_unpacked_size(archive: Path, size: int) -> None:
@@ -56,52 +57,42 @@ def unpacked(path: Path, member: str | None) -> Iterator[Path]:
                         check_unpacked_size(path, target.tell() + len(block))
                         target.write(block)
         except _DAMAGE as error:
-            raise ValueError(
-                f"it cannot be unpacked as {suffix} ({error}): get a whole copy, or rename it"
-            ) from error
+            raise ValueError(f"it cannot be unpacked ({error}): get a whole {suffix}") from error
         yield copy
 
 
 def _open_zip(path: Path, member: str | None) -> Any:
     with zipfile.ZipFile(path) as archive:
-        # macOS adds a hidden twin of each file.
-        files = [
-            info
-            for info in archive.infolist()
-            if not info.is_dir() and not PurePosixPath(info.filename).name.startswith(".")
-        ]
-        chosen = [f for f in files if member in (None, f.filename, PurePosixPath(f.filename).name)]
+        # Folders end in a slash, and macOS adds a hidden twin of each file.
+        names = [name for name in archive.namelist() if name.rpartition("/")[2][:1] not in "."]
+        chosen = [name for name in names if member in (None, name, name.rpartition("/")[2])]
         if len(chosen) != 1:
-            names = [info.filename for info in files[:20]]
-            raise ValueError(
-                f"it holds the files {names}: set {option('member')} to the log's name"
-            )
-        check_unpacked_size(path, chosen[0].file_size)
+            raise ValueError(f"it holds the files {names[:20]}: set {option('member')} to the log")
+        check_unpacked_size(path, archive.getinfo(chosen[0]).file_size)
         return archive.open(chosen[0])
 
 
 def utf8(path: Path, encoding: str | None) -> tuple[Bytes, bool]:
-    """A file's text in UTF-8 without byte-order marks, and whether Windows-1252 was assumed."""
+    """A file's text in UTF-8 without any byte-order marks, and whether 1252 was assumed."""
     with path.open("rb") as file:
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if not encoding and np.frombuffer(data, np.int8).min() > 0:
-        return data, False  # plain ASCII needs no decoding, and so no copy
-    import chardet
-
-    with data:
-        found = (
-            encoding
-            or chardet.detect(
-                data[:], max_bytes=len(data), include_encodings=_ENCODINGS, no_match_encoding=None
-            )["encoding"]
+    if not encoding and np.frombuffer(data, np.int8).min() > 8:
+        return data, False  # plain ASCII text needs no decoding, and so no copy
+    try:
+        with data:
+            text, found = (str(data, encoding), None) if encoding else _decode(data)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"{error}: check {option('encoding')}") from error
+    if re.search(r"[\x00\x02-\x08]", text[: 2**13]):
+        raise ValueError(
+            "it is a binary file, not text: give a Parquet, Excel, gzip or zip file its usual "
+            f"suffix, or set {option('encoding')} for UTF-16 with no byte-order mark"
         )
-        if found is None:
-            raise ValueError(
-                "it is binary, or text that is neither Unicode nor Windows-1252: give a Parquet, "
-                f"Excel, gzip or zip file its usual suffix, or set {option('encoding')}"
-            )
-        try:
-            text = str(data, found).replace("\ufeff", "")  # joined exports have several
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(f"{error}: check {option('encoding')}") from error
-    return text.encode(), not encoding and found.endswith("1252")
+    return text.replace("\ufeff", "").encode(), found in _ENCODINGS[1:]
+
+
+def _decode(data: Any) -> tuple[str, str | None]:
+    from bs4.dammit import UnicodeDammit
+
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    return decoded.unicode_markup or "", decoded.original_encoding

@@ -16,8 +16,11 @@ from graphrec.data import columns
 from graphrec.data.interactions import INCOMPLETE
 from graphrec.data.reading import files
 from graphrec.data.reading.request import ROLES, TOP_ROWS, Request, shape
-from graphrec.data.reading.table import Table, batched, gather
+from graphrec.data.reading.table import Source, Table, batched
 
+BY_SUFFIX = dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel")
+BY_SUFFIX |= dict.fromkeys([".json", ".jsonl", ".ndjson"], "json")
+BY_SUFFIX |= dict.fromkeys([".parquet", ".pq"], "parquet")
 # Numbers stay as they are spelled, so that no digit is lost to a float.
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: None)
 
@@ -38,7 +41,7 @@ def read_parquet(path: Path, request: Request) -> Table:
     return layout, rows, {INCOMPLETE: len(stored) - len(rows)}
 
 
-def read_json(data: files.Bytes, request: Request) -> Table:
+def read_json(data: files.Bytes, request: Request) -> Source:
     """One JSON object a line, or one array of them."""
     records = _records(data[:])
     top = list(islice(records, 10 * TOP_ROWS))
@@ -49,7 +52,7 @@ def read_json(data: files.Bytes, request: Request) -> Table:
         [*(_json_text(record.get(n), n) if n in wanted else None for n in names), "record"]
         for record in chain(top, records)
     )
-    return gather(layout, batched(rows, len(names)))
+    return layout, batched(rows, len(names))
 
 
 def _records(data: bytes) -> Iterator[dict[str, Any]]:
@@ -58,9 +61,7 @@ def _records(data: bytes) -> Iterator[dict[str, Any]]:
         try:
             parsed = _JSON.decode(line.decode()) if line.strip() else []
         except (json.JSONDecodeError, RecursionError) as error:
-            raise ValueError(
-                f"line {number} is not JSON ({error}): give each line one whole object"
-            ) from error
+            raise ValueError(f"line {number} is not JSON ({error}): make it one object") from error
         for record in parsed if isinstance(parsed, list) else [parsed]:
             if not isinstance(record, dict):
                 raise ValueError(f"line {number} holds {record!r:.60}, which is not an object")
@@ -73,7 +74,7 @@ def _json_text(value: Any, name: str) -> str | None:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-def read_excel(path: Path, request: Request) -> Table:
+def read_excel(path: Path, request: Request) -> Source:
     """The sheet of a workbook that holds the log."""
     calamine = extras.require("python_calamine", "excel")
     try:
@@ -85,9 +86,7 @@ def read_excel(path: Path, request: Request) -> Table:
         named = [request.member] if request.member in book.sheet_names else book.sheet_names
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in named}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(
-            f"it is not a workbook that can be read ({error}): save it again"
-        ) from error
+        raise ValueError(f"it is not a workbook ({error}): save it again") from error
 
     tops = {name: list(islice(_sheet_rows(sheet), TOP_ROWS)) for name, sheet in sheets.items()}
     used = [name for name, top in tops.items() if top]
@@ -95,7 +94,7 @@ def read_excel(path: Path, request: Request) -> Table:
     if len(chosen) == 1:  # rows that go on in another sheet have no header there
         layout = request.lay_out(top := tops[chosen[0]])
         shapes = set(map(shape, top[layout.start :]))
-        for name in sorted(set(used) - set(chosen)):
+        for name in [name for name in used if name not in chosen]:
             first = next((row for row in tops[name] if len(shape(row)) > 1), [])
             if shape(first) in shapes and not any(columns.usual(first, role) for role in ROLES):
                 chosen.append(name)
@@ -105,7 +104,7 @@ def read_excel(path: Path, request: Request) -> Table:
             "the name of one; for rows that go on in another, read each and add the logs"
         )
     rows = islice(_sheet_rows(sheets[chosen[0]]), layout.start, None)
-    return gather(layout, batched(rows, len(top[0])))
+    return layout, batched(rows, len(top[0]))
 
 
 def _sheet_rows(sheet: Any) -> Iterator[list[str]]:

@@ -17,16 +17,10 @@ from graphrec.data.interactions import INCOMPLETE, Interactions, warn_incomplete
 from graphrec.data.reading import cells, delimited, files, formats
 from graphrec.data.reading.conditions import Condition
 from graphrec.data.reading.request import ROLES, Request
-from graphrec.data.reading.table import Table
+from graphrec.data.reading.table import Table, gather
 from graphrec.data.times import Times
 
-_SUFFIXES = {
-    "csv": [],  # any other
-    "lists": [],
-    "json": [".json", ".jsonl", ".ndjson"],
-    "parquet": [".parquet", ".pq"],
-    "excel": [".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"],
-}
+_FORMATS = ("csv", "lists", "json", "parquet", "excel")
 
 
 def read(
@@ -66,8 +60,8 @@ def read(
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"read takes a path, not {type(path).__name__}: see graphrec.Interactions")
-    if format not in (None, *_SUFFIXES):
-        raise ValueError(f"unknown format {format!r}: choose from {', '.join(_SUFFIXES)}")
+    if format not in (None, *_FORMATS):
+        raise ValueError(f"unknown format {format!r}: choose from {', '.join(_FORMATS)}")
     conditions = [Condition.parse(c) for c in ([where] if isinstance(where, str) else where or ())]
     request = Request(user, item, time, conditions, format, header, delimiter, member)
     try:
@@ -91,15 +85,16 @@ def _table(path: Path, request: Request, encoding: str | None) -> tuple[Table, C
         if not plain.stat().st_size and not plain.is_dir():
             raise ValueError("it is empty, or it is a pipe and not a file")
         suffix = plain.suffix.lower()
-        format = request.format or next((f for f in _SUFFIXES if suffix in _SUFFIXES[f]), "csv")
+        format = request.format or formats.BY_SUFFIX.get(suffix, "csv")
         if format == "parquet":
             return formats.read_parquet(plain, request), pa.ChunkedArray.to_pandas
         if format == "excel":
-            return formats.read_excel(plain, request), cells.to_ids
+            return gather(*formats.read_excel(plain, request)), cells.to_ids
         data, western = files.utf8(plain, encoding)
-        readers = {"json": formats.read_json, "lists": delimited.read_lists}
-        reader = readers.get(format) or partial(delimited.read_csv, suffix=suffix)
-        return reader(data, request), partial(cells.to_ids, western=western)
+        other = {"json": formats.read_json, "lists": delimited.read_lists}.get(format)
+        source = other(data, request) if other else delimited.read_csv(data, request, suffix)
+        del data  # so that it is freed after its last row, and before the IDs are numbered
+        return gather(*source), partial(cells.to_ids, western=western)
 
 
 def _frame(

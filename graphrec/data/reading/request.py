@@ -1,13 +1,14 @@
 """Which columns the caller wants, and where a table has them."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import multimode
 from typing import Any
 
 from graphrec.checks import option
 from graphrec.data import columns
+from graphrec.data.reading.cells import is_comment
 from graphrec.data.reading.conditions import Condition
 
 Row = Sequence[str]
@@ -59,16 +60,10 @@ class Request:
 
     def header_among(self, rows: Sequence[Row]) -> int | None:
         """The row that names the user and item columns, unless it may well be data."""
-        for number, row in enumerate(rows):
+        for n, row in enumerate(rows):
             user, item = (self._places(row, role) for role in ROLES)
-            if not (user and item):
-                continue
-            # Words such as "member" and "video" are values as often as they are names.
-            known, filled = len(user + item + columns.usual(row, "time")), len(shape(row))
-            below_table = any(len(shape(r)) >= max(filled - 1, 4) for r in rows[:number])
-            doubtful = below_table or any(shape(row[: min(user + item)]))
-            if isinstance(self.user, str) or 2 * known > filled or not doubtful:
-                return number
+            if user and item and (isinstance(self.user, str) or _are_names(rows, n, user + item)):
+                return n
         return None
 
     def _places(self, row: Row, role: str) -> list[int]:
@@ -87,24 +82,23 @@ class Request:
         header = None if self.header is False else self.header_among(rows)
         if header is None and not full:
             raise ValueError(f"no row has both a user and an item: check {option('delimiter')}")
-        by_position = columns.is_position(self.user) and columns.is_position(self.item)
-        if header is None and self._has_header([rows[n] for n in full], by_position):
+        if header is None and self._has_header([rows[n] for n in full]):
             header = full[0]
-        request = self if by_position or header is not None else self._bare(rows, width)
-        layout = request.locate(range(width) if header is None else rows[header])
-        like = shape(rows[full[0]])[:2] if full else ()  # a short row may be data, or a title
-        first = next((n for n in filled if shape(rows[n])[:2] == like), 0)
-        above = rows[: first if header is None else header]
-        if shape(rows[-1])[:1] == (True,) and shape(rows[-1]) in map(shape, above):
+        table = [shape(rows[n]) for n in full] or [()]
+        if header is None:  # a short row at the top is data if it starts as the table does
+            start = next(n for n in filled if shape(rows[n])[:2] == table[0][:2])
+            layout, above = self._unnamed(rows, width), rows[:start]
+        else:
+            layout, above, start = self.locate(rows[header]), rows[:header], header + 1
+        if any(row and row[0].isdecimal() and shape(row) == table[-1] for row in above):
             raise ValueError("it has rows of data above its header: move the header to the top")
-        start = len(above) + (header is not None)
         return replace(layout, start=start, titles=sum(bool(shape(row)) for row in above))
 
-    def _has_header(self, rows: Sequence[Row], by_position: bool) -> bool:
+    def _has_header(self, rows: Sequence[Row]) -> bool:
         """Whether the first of ``rows`` is a header, although it lacks the expected names."""
         if self.header is not None or any(shape(rows[0])):
             return bool(self.header)
-        if not by_position or all(columns.usual(rows[0], role) for role in ROLES):
+        if not self._by_position() or all(columns.usual(rows[0], role) for role in ROLES):
             return True
         below = zip(*rows[1:], strict=False)
         numeric = [place for place, cells in enumerate(below) if sum(shape(cells)) == len(cells)]
@@ -115,11 +109,15 @@ class Request:
             )
         return bool(numeric)
 
-    def _bare(self, rows: Sequence[Row], width: int) -> "Request":
+    def _by_position(self) -> bool:
+        return columns.is_position(self.user) and columns.is_position(self.item)
+
+    def _unnamed(self, rows: Sequence[Row], width: int) -> Layout:
         """Two columns are the user and the item, unless the second could be a list of items."""
         listed = any(re.fullmatch(r"\d+([ ,]+\d+){2,}", "".join(r[1:]).strip()) for r in rows)
-        if self.user is None and self.item is None and width == 2 and not listed:
-            return replace(self, user=0, item=1)
+        bare = self.user is None and self.item is None and width == 2 and not listed
+        if bare or self._by_position():
+            return (replace(self, user=0, item=1) if bare else self).locate(range(width))
         raise ValueError(
             f"it has {width} columns and no header: set {option('user')}, {option('item')} and "
             f"{option('time')} to positions from 0, or {option('format', 'lists')} if each line "
@@ -127,17 +125,20 @@ class Request:
         )
 
 
+def _are_names(rows: Sequence[Row], number: int, places: list[int]) -> bool:
+    """Whether the words at ``places`` of a row are names: "member" and "video" may be values."""
+    row, filled = rows[number], len(shape(rows[number]))
+    plain = all(re.search(r"(?i)(user|item|id)\b", row[place]) for place in places)
+    below_table = any(len(shape(above)) >= max(filled - 1, 4) for above in rows[:number])
+    doubtful = (below_table and not plain) or any(shape(row[: min(places)]))
+    return not doubtful or 2 * len(places + columns.usual(row, "time")) > filled
+
+
 def usual_width(rows: Sequence[Row]) -> int:
     """The most common length of ``rows``; the larger one in a tie."""
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width), default=0)
+    return max(multimode(map(len, rows)), default=0)
 
 
 def shape(row: Row) -> tuple[bool, ...]:
     """For each filled cell, whether it starts like a number or a date."""
     return tuple(cell.lstrip("- ")[:1].isdecimal() for cell in row if cell.strip())
-
-
-def is_comment(line: str) -> bool:
-    """Whether ``line``, or a row that starts with this cell, is a comment."""
-    return bool(re.match(r"(#+|%+|//)($|\s.*[^\W\d])", line))

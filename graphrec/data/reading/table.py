@@ -18,6 +18,8 @@ from graphrec.data.reading.request import ROLES, Layout
 
 #: A table's layout, its columns under the layout's keys, and counts of the rows left out.
 Table = tuple[Layout, pa.Table, dict[str, int]]
+#: A table of text before it is gathered: its layout, and its rows in batches of columns.
+Source = tuple[Layout, Iterable[Sequence[pa.Array]]]
 _DATA, _BLANK, _NOTE, _HEADER, _NO_ID = range(5)
 _REASONS = {"comment or rule": _NOTE, "repeated header": _HEADER, INCOMPLETE: _NO_ID}
 
@@ -50,12 +52,17 @@ def gather(layout: Layout, batches: Iterable[Sequence[pa.Array]]) -> Table:
             marks[-1][last] = _NO_ID
 
     parts, kinds = {key: join(some) for key, some in parts.items()}, np.concatenate(marks)
+    del marks
     with ThreadPoolExecutor() as pool:
         parts |= zip(ROLES, pool.map(_numbered, map(parts.pop, ROLES)), strict=True)
     _mark(kinds, parts["user"], parts["item"], layout)
-    skipped = {reason: int(np.count_nonzero(kinds == kind)) for reason, kind in _REASONS.items()}
-    rows = pa.table(parts).filter(kinds == _DATA) if kinds.any() else pa.table(parts)
-    return layout, rows, {"title": layout.titles} | skipped
+    rows, others = pa.table(parts), kinds[kinds.nonzero()]
+    skipped = {reason: int((others == kind).sum()) for reason, kind in _REASONS.items()}
+    return (
+        layout,
+        rows.filter(kinds == _DATA) if len(others) else rows,
+        {"title": layout.titles} | skipped,
+    )
 
 
 def _numbered(ids: pa.ChunkedArray) -> Any:
