@@ -16,7 +16,7 @@ from graphrec.data.arrays import compact
 NO_ID = r"(?i:null|none|#?n/a|<na>)|NaN|nan|NAN|\\N|#[A-Z]+(?:/0)?[!?]"
 TOTAL = r"(?i:(?:grand |sub[ -]?)?totals?:?)"
 COMMENT = r"(?:#+|%+|//)(?:\s.*[^\s\d].*)?"
-RULE = r"[-=_*+~: ]{2,}"
+RULE = r"[-=_*+~:. ]{2,}"
 is_comment = re.compile(COMMENT).fullmatch
 
 _SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]"
@@ -32,8 +32,8 @@ _GARBLED = r"[À-ÿ]{3}|[^\0-~]{4}|^[^\0-~]{2,}$|[Â-ÅÐÑ][^\0-~À-ÿ]|â[€�
 
 def shield(ids: pa.Array) -> pa.Array:
     """IDs as they are written to CSV: text to a spreadsheet, and unchanged to ``read``."""
-    ids = pc.replace_substring_regex(ids, f"^({_START})", r"'\1")
-    return pc.replace_substring_regex(ids, f"({_END})$", r"\1'")
+    ids = pc.replace_substring_regex(ids, f"({_END})$", r"\1'")
+    return pc.replace_substring_regex(ids, f"^({_START})", r"'\1")
 
 
 def raw(cells: pa.Array) -> np.ndarray:

@@ -39,6 +39,8 @@ def gather(layout: Layout, batches: Iterable[Sequence[pa.Array]]) -> Table:
             part = tidy(columns[place])
             # As dates, times take a third of the memory that their text does.
             parts[key].append(dates.from_iso(part) if key == "time" else part)
+        if not marks[-1].any():  # a clean batch needs no memory
+            marks[-1] = np.broadcast_to(np.int8(_DATA), len(marks[-1]))
         marks.append(kinds := np.zeros(len(part), np.int8))
         if (missing := pc.or_(*(parts[role][-1].is_null() for role in ROLES))).true_count:
             kinds[np.asarray(missing)] = _NO_ID
@@ -52,7 +54,6 @@ def gather(layout: Layout, batches: Iterable[Sequence[pa.Array]]) -> Table:
             marks[-1][last] = _NO_ID
 
     parts, kinds = {key: join(some) for key, some in parts.items()}, np.concatenate(marks)
-    del marks
     with ThreadPoolExecutor() as pool:
         parts |= zip(ROLES, pool.map(_numbered, map(parts.pop, ROLES)), strict=True)
     _mark(kinds, parts["user"], parts["item"], layout)
@@ -87,8 +88,9 @@ def _mark(kinds: np.ndarray, users: Any, items: Any, layout: Layout) -> None:
         one, other = (data & ~found & found.any() for found in numbers)
         prose = one.sum() == 1 and matches(users, r".*\s.*|#.*")
         for odd, sign in [(one | other, one & other), (one, prose), (other, matches(items, TOTAL))]:
-            if 0 < 2 * odd.sum() < data.sum() and (sign >= odd).all():
+            user, item = (str(ids[odd.argmax()]) for ids in (users, items))
+            if 0 < 2 * odd.sum() < data.sum() and (sign >= odd).all() and user != item:
                 raise ValueError(
-                    f"the row with {[str(ids[odd.argmax()]) for ids in (users, items)]} could be a "
-                    "remark, as the others have numbers there: remove it, or use a DataFrame"
+                    f"the row with {user!r} and {item!r} could be a remark, as the others have "
+                    "numbers there: remove it, or if it is data, use a DataFrame"
                 )
