@@ -26,7 +26,7 @@ from graphrec.training.members import Members, joined_history
 from graphrec.training.options import Options, Start
 
 #: The cut-offs that a ranker learns from, and what each counts beside the one after it.
-CUT_OFFS, FADING = 4, 0.8
+CUT_OFFS, FADING = 6, 0.9
 #: A window to learn from is widened to this many rows, or to a tenth of the log if that is less.
 MIN_ROWS = 3000
 #: The items that the default ``EASE`` members cover: one solves in about a second on two cores.

@@ -14,7 +14,7 @@ from graphrec.training import backtest
 from graphrec.training.holdout import Fold
 from graphrec.training.options import Options
 
-SHOP = gr.datasets.synthetic(400, 400, 12_000, repeats=0.4, trends=True)
+SHOP = gr.datasets.synthetic(1000, 500, 20_000, repeats=0.4, trends=True)
 PAST, _, LATER = gr.split.by_time(SHOP, val=0, test=0.1)
 
 
@@ -41,7 +41,7 @@ def test_another_future_leaves_every_earlier_feature_and_judge_as_it_was(repeats
     frame, options = SHOP.to_frame(), Options(task=Task(repeats), epochs=2)
     future, random = frame["time"] > frame["time"].max() - 30 * 86_400, np.random.default_rng(0)
     altered = frame.copy()
-    altered.loc[future, "item"] = random.integers(-20, 420, future.sum())
+    altered.loc[future, "item"] = random.integers(-20, 520, future.sum())
     altered.loc[future, "user"] = random.permutation(frame.loc[future, "user"])
 
     members = [gr.EASE(half_life="90D"), gr.TransitionGraph(), gr.MF(8), gr.SASRec(8), gr.Popularity()]
@@ -60,7 +60,7 @@ def test_another_future_leaves_every_earlier_feature_and_judge_as_it_was(repeats
     # At the last cut-off the answers differ, and so do the people asked; those in both agree.
     people = [set(map(bytes, one.slate.features.cpu().numpy())) for one in (lessons[2], others[2])]
     assert options.device.type != "cpu" or len(people[0] & people[1]) > 0.8 * len(people[0])
-    assert lessons[2].truth.sum() > 2 * others[2].truth.sum()
+    assert lessons[2].truth[:, :20].sum() > 2 * others[2].truth[:, :20].sum()
 
 
 def test_votes_add_up_across_lists():
@@ -97,9 +97,9 @@ def test_lists_go_on_past_the_nominees_and_filters_keep_their_order(rec):
 
 def test_update_brings_a_new_trend_to_everyone(rec):
     rare = PAST.to_frame()["item"].value_counts().index[-1]
-    rush = pd.DataFrame({"user": range(1000, 1300), "item": rare, "time": PAST.times.max() + 9})
+    rush = pd.DataFrame({"user": range(2000, 2600), "item": rare, "time": PAST.times.max() + 9})
     shares = [(one.recommend()["item"] == rare).sum() for one in (rec, rec.update(rush))]
-    assert shares[0] < 10 < 300 + len(rec.users) / 3 < shares[1]
+    assert shares[0] < 10 < 600 + len(rec.users) / 3 < shares[1]
 
 
 def test_a_warm_start_keeps_the_judge_until_the_log_outgrows_it(rec, tmp_path):

@@ -119,21 +119,25 @@ def test_a_filter_with_a_half_life_follows_the_formula(faded):
 
 @pytest.mark.parametrize(
     ("kind", "how"),
-    [
-        (gr.TransitionGraph, {}),
-        (gr.ChebyCF, {}),
-        (gr.MF, {"epochs": 30}),
-        (gr.MF, {"epochs": 30, "large": True}),
-        (gr.LightGCN, {"epochs": 30, "loss": "bpr"}),
-    ],
+    [(gr.MF, {}), (gr.MF, {"large": True}), (gr.MF, {"loss": "bpr"}), (gr.AttentiveGCN, {})],
 )
-def test_a_half_life_forgets_what_used_to_go_together(kind, how):
+def test_a_graph_model_with_a_half_life_follows_a_change_of_taste(kind, how):
+    fans = [(f"{g}{u}", f"{g}{(u + n) % 8}", 200) for g in "ab" for u in range(24) for n in range(5)]
+    own = [("x", f"a{n}", 0) for n in range(6)] + [("x", f"b{n}", 200) for n in range(2)]
+    for half_life, genre in ((None, "a"), ("10D", "b")):
+        rec = gr.fit(kind(4, half_life=half_life), dated(*fans, *own), epochs=100, **how)
+        assert rec.recommend("x")["item"][0][0] == genre
+        assert rec.recommend_for(dated(*own))["item"][0][0] == genre
+
+
+@pytest.mark.parametrize("kind", [gr.TransitionGraph, gr.ChebyCF, gr.EASE])
+def test_a_half_life_forgets_what_used_to_go_together(kind):
     then = [(f"o{n}", item, day) for n in range(40) for day, item in enumerate(["tea", "milk"])]
     now = [(f"n{n}", item, 200 + day) for n in range(8) for day, item in enumerate(["tea", "lemon"])]
     rest = [(f"r{n}", f"x{(n + day) % 9}", 200 + day) for n in range(30) for day in range(2)]
     log, tea = dated(*then, *now, *rest), {"visitor": ["tea"]}
     for half_life, partner in ((None, "milk"), ("10D", "lemon")):
-        lists = gr.fit(kind(half_life=half_life), log, **how).recommend_for(tea, allow=["milk", "lemon"])
+        lists = gr.fit(kind(half_life=half_life), log).recommend_for(tea, allow=["milk", "lemon"])
         assert lists["item"][0] == partner
 
 

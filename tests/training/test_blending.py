@@ -171,7 +171,8 @@ def test_bad_blends_are_named(arguments, error, cause):
 
 
 def test_a_refit_means_the_same_alone_and_in_a_blend(parts):
-    train, val, _ = parts
+    # Rows of another log are noise, so that an early epoch is chosen.
+    train, val = parts[0], gr.datasets.synthetic(200, 300, 1000, seed=9)
     how = {"epochs": 30, "lr": 0.3}
     alone = gr.fit(gr.MF(dim=8), train, val, refit=True, **how)
     inside = gr.fit(gr.Blend([gr.MF(dim=8)]), train, val, refit=True, **how)
