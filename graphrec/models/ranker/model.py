@@ -35,7 +35,23 @@ ROW_SECONDS = 5e-7
 
 
 class Ranker(Composite):
-    """Members nominate items, and a small network orders them by what came next in the past."""
+    r"""Members nominate items, and a small network orders them by what came next in the past.
+
+    .. math::
+        v_{ui} = \sum_\text{lists} \frac{1}{10 + \text{place}}, \qquad
+        s_{ui} = \ln \operatorname{softmax}_i \big(\ln v_{ui} + \mathrm{MLP}(x_{ui})\big)
+
+    The softmax is over the items with the most votes :math:`v`; all others follow them.
+    :math:`x` is the members' scores and features of the item, the pair and the user. The network
+    learns at earlier cut-offs, at each of which the members and the features know only what came
+    before. Without times, it learns from hidden rows.
+
+    Args:
+        members: As in :class:`Blend`. By default, closed-form models that suit the log.
+        horizon: How far ahead it predicts, such as ``"7D"``, which is also the features' unit of
+            time. By default, the span of the last tenth of the rows.
+        nominees: How many items the network orders for each person.
+    """
 
     #: The features of the items, as of the latest row.
     items: Tensor
