@@ -10,7 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import graphrec as gr
-from graphrec.cli import main, output
+from graphrec.cli import commands, main, output
+from graphrec.experiments.forecast import Forecast
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -54,17 +55,29 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # as outside pytest
-def test_the_demo_beats_popularity(run):
+def test_the_demo_beats_the_rules(run, monkeypatch):
+    # Neither the speed of the machine nor trained members need a part in this.
+    monkeypatch.setattr(commands, "DEMO_BUDGET", 10_000)
+    monkeypatch.setattr(Forecast, "_trained_members", lambda self: [])
     code, output, errors = run("demo")
+    week = output.partition("The week after")[2]
     assert (code, errors) == (0, "")
-    assert score(output, "AttentiveGCN") > 1.5 * score(output, "Popularity")
+    assert score(week, "auto") > score(week, "BuyAgain") > 1.5 * score(week, "Popularity")
     assert re.search("user +item +score +rank", output)
 
 
-def test_fit_scores_held_out_rows_and_saves_a_model_of_all_rows(run, shop):
-    code, output, errors = run("fit", "log.csv", "--out", "new", "--model", "ease")
+@pytest.mark.parametrize(
+    ("options", "split"),
+    [
+        (["--task", "top-n"], lambda log: gr.split.per_user(log, val=0)),
+        (["--horizon", "30D"], lambda log: gr.split.by_time(log, val=0, test="30D")),
+        ([], lambda log: gr.split.by_time(log, val=0, test=0.1)),
+    ],
+)
+def test_fit_scores_held_out_rows_and_saves_a_model_of_all_rows(run, shop, options, split):
+    code, output, errors = run("fit", "log.csv", "--out", "new", "--model", "ease", *options)
     assert (code, errors) == (0, "")
-    train, _, test = gr.split.per_user(gr.read("log.csv"), val=0)
+    train, _, test = split(gr.read("log.csv"))
     for model in (gr.EASE(), gr.Popularity()):
         expected = gr.evaluate(gr.fit(model, train), test)["recall@20"]
         assert score(output, type(model).__name__) == pytest.approx(expected, abs=1e-4)
@@ -74,9 +87,25 @@ def test_fit_scores_held_out_rows_and_saves_a_model_of_all_rows(run, shop):
 def test_fit_searches_when_no_model_is_named(run, shop):
     code, output, _ = run("fit", "log.csv", "--out", "new", "--budget", 2)
     assert code == 0
-    chosen, popular = re.search(r"ndcg@20: (\S+) \(popularity: (\S+)\)", output).groups()
+    assert "Task: future" in output
+    chosen, popular = re.search(r"ndcg@20: (\S+) \(popularity: ([\d.]+)", output).groups()
     assert float(chosen) >= float(popular) > 0
     assert len(gr.load("new").histories.values) == len(shop.histories.values)
+
+
+def test_repeats_and_the_nightly_run(run, shop):
+    assert run("fit", "log.csv", "--out", "new", "--model", "buy-again", "--repeats")[0] == 0
+    code, output, _ = run("fit", "later.csv", "--out", "new", "--warm-start", "new")
+    assert (code, "Kept from the warm start" in output) == (0, True)
+    rec = gr.load("new")
+    assert isinstance(rec.model, gr.BuyAgain)
+    # The later file has each user's last row, so it replaces all rows from its first time on.
+    kept = (gr.read("log.csv").times < gr.read("later.csv").times.min()).sum()
+    assert len(rec.histories.values) == kept + len(gr.read("later.csv"))
+    seen = rec.histories.to_log(rec.users, rec.items).to_frame()[["user", "item"]]
+    for options, own in (([], len(rec.users)), (["--no-include-seen"], 0)):
+        lists = pd.read_csv(io.StringIO(run("recommend", "new", "-k", 1, *options)[1]))
+        assert len(lists.merge(seen.drop_duplicates())) == own
 
 
 def test_fit_saves_a_model_even_if_nothing_can_be_held_out(run, tmp_path):

@@ -37,7 +37,7 @@ class Events(Ragged):
     @classmethod
     def timed(cls, ptr: Tensor, values: Tensor, times: Times | None) -> "Events":
         """Whole histories, whose latest time is now."""
-        return cls(ptr, values, times, times and Clock.of(times))
+        return cls(ptr, values, times, Clock.of(times) if times else None)
 
     def to_log(self, users: Vocabulary, items: Vocabulary) -> Interactions:
         """The inverse of :meth:`of`."""

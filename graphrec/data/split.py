@@ -1,8 +1,9 @@
 """Splits of a log into ``(train, val, test)``. Each part keeps the log's order."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import islice
-from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -101,11 +102,11 @@ def _backwards(log: Interactions, val: Duration, test: Duration, job: str) -> It
     """Splits whose test parts lie one before the other, the latest first."""
     require_rows(log)
     require_times(log, job)
-    lengths = {"test": test, "val": val}
+    lengths: dict[str, Any] = {"val": val, "test": test}
     shares = {
-        n: isinstance(x, Real) and not isinstance(x, np.timedelta64) for n, x in lengths.items()
+        name: not isinstance(x, str | timedelta | np.timedelta64) for name, x in lengths.items()
     }
-    _shares(*(lengths[name] if shares[name] else 0 for name in ("val", "test")))
+    _shares(*(length if shares[name] else 0 for name, length in lengths.items()))
     order = None if is_sorted(np.asarray(log.times)) else log.time_order()
     if not all(shares.values()):
         clock, oldest_first = ages(log, job)

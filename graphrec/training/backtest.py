@@ -17,6 +17,7 @@ from graphrec.data import Interactions
 from graphrec.data.clock import Duration, latest_span
 from graphrec.data.feedback import Feedback
 from graphrec.models import EASE, Model, Ranker, TransitionGraph
+from graphrec.models.composite import Entry
 from graphrec.models.ranker.judge import Judge, Ordering, Slate
 from graphrec.randomness import derived, seeding
 from graphrec.training.holdout import Aim, Fold, Parts, hold_out, windows
@@ -52,8 +53,8 @@ class Lesson:
         width = max(fold.data.num_items, int(truth.values.max())) + 2
         keys = torch.arange(len(truth), device=ranker.device)[:, None] * width + slate.items
         hits = torch.isin(keys, truth.rows * width + truth.values)
-        # As in NDCG, a person counts about the same whether they had one item or a list's worth.
-        return cls(slate, hits / truth.lengths.clamp(max=fold.validation.k)[:, None])
+        # Between equal weights for all people and for all hits, which does better than either.
+        return cls(slate, hits / hits.sum(1, keepdim=True).clamp(min=1).sqrt())
 
 
 class Backtest:
@@ -152,7 +153,8 @@ class Backtest:
 def settled(ranker: Ranker, data: Feedback, head: int = HEAD) -> Ranker:
     """``ranker`` with the horizon and the members that suit ``data``, where it names none."""
     events, horizon = data.histories, ranker.horizon
-    clock, members = events.clock, [EASE(max_items=2 * head)]
+    clock = events.clock
+    members: list[Entry] = [EASE(max_items=2 * head)]
     if horizon is None and clock is not None and clock.kind != "positions" and events.ages.any():
         # Where the pace has slowed, the latest rows span most of the log, and tell no scale.
         horizon = clock.duration(min(latest_span(events.ages), events.ages.max() / 4))
@@ -160,8 +162,8 @@ def settled(ranker: Ranker, data: Feedback, head: int = HEAD) -> Ranker:
         span = events.span("horizon", horizon)
         assert clock is not None
         members = [EASE(half_life=clock.duration(n * span), max_items=head) for n in (8, 0.5)]
-    nearby = [TransitionGraph(recency=0.9, backward=1.0, solver="sparse")] if data.timed else []
-    return ranker.altered({"members": ranker.entries() or [*members, *nearby], "horizon": horizon})
+    members += [TransitionGraph(recency=0.9, backward=1.0, solver="sparse")] if data.timed else []
+    return ranker.altered({"horizon": horizon} | ({} if ranker.entries() else {"members": members}))
 
 
 @learn.register

@@ -27,7 +27,7 @@ class Members:
     def start(self, number: int) -> Start | None:
         """The member's part of the warm start."""
         old = self.options.start
-        return old and old._replace(model=old.model.get_submodule(f"members.{number}"))
+        return old and old._replace(model=old.model.settings()["members"][number])
 
     def fit(
         self, number: int, fold: Fold, step: str, start: Start | None, length: float = 1.0

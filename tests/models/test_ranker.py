@@ -28,7 +28,9 @@ def ndcg(rec):
 
 
 def test_it_beats_the_rules_and_its_own_vote(rec):
-    rules = [kind(half_life=h) for kind in (gr.Popularity, gr.BuyAgain, gr.EASE) for h in ("20D", "200D")]
+    rules = [
+        kind(half_life=h) for kind in (gr.Popularity, gr.BuyAgain, gr.EASE) for h in ("20D", "200D")
+    ]
     assert ndcg(rec) > 1.05 * max(ndcg(gr.fit(rule, PAST, repeats=True)) for rule in rules)
     untrained = rec.model.twin()
     untrained.judge = untrained.new_judge().to(rec.model.device)
@@ -44,7 +46,13 @@ def test_another_future_leaves_every_earlier_feature_and_judge_as_it_was(repeats
     altered.loc[future, "item"] = random.integers(-20, 520, future.sum())
     altered.loc[future, "user"] = random.permutation(frame.loc[future, "user"])
 
-    members = [gr.EASE(half_life="90D"), gr.TransitionGraph(), gr.MF(8), gr.SASRec(8), gr.Popularity()]
+    members = [
+        gr.EASE(half_life="90D"),
+        gr.TransitionGraph(),
+        gr.MF(8),
+        gr.SASRec(8),
+        gr.Popularity(),
+    ]
     runs = []
     for rows in (frame, altered):
         log = gr.Interactions(rows, time="time")
@@ -113,7 +121,9 @@ def test_a_warm_start_keeps_the_judge_until_the_log_outgrows_it(rec, tmp_path):
 
 
 def test_without_times_it_learns_from_hidden_rows():
-    train, _, test = gr.split.per_user(gr.Interactions(gr.datasets.synthetic(400).to_frame()), val=0)
+    train, _, test = gr.split.per_user(
+        gr.Interactions(gr.datasets.synthetic(400).to_frame()), val=0
+    )
     ranked, plain = (gr.fit(model, train) for model in (gr.Ranker(), gr.EASE()))
     assert "rank" in set(ranked.history["stage"])
     assert gr.evaluate(ranked, test)["ndcg@20"] > 0.95 * gr.evaluate(plain, test)["ndcg@20"]

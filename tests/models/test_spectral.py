@@ -6,8 +6,8 @@ from scipy.sparse.linalg import svds
 from sklearn.utils.extmath import randomized_svd
 
 import graphrec as gr
-from graphrec.data.feedback import Feedback
 from graphrec.data.events import Events
+from graphrec.data.feedback import Feedback
 from graphrec.models.spectral import singular_vectors
 
 

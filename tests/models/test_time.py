@@ -16,7 +16,9 @@ START = pd.Timestamp("2024-01-01")
 def dated(*rows):
     """The log of ``(user, item, day)``."""
     frame = pd.DataFrame(rows, columns=["user", "item", "day"])
-    return gr.Interactions(frame.assign(time=START + pd.to_timedelta(frame["day"], "D")), time="time")
+    return gr.Interactions(
+        frame.assign(time=START + pd.to_timedelta(frame["day"], "D")), time="time"
+    )
 
 
 def scores(lists):
@@ -35,7 +37,9 @@ def test_popularity_counts_each_user_by_their_latest_row_and_update_moves_now():
     rec = gr.fit(gr.Popularity(half_life="2D"), dated(*SHOP), repeats=True)
     assert scores(rec.recommend("u")) == pytest.approx({"egg": 1, "jam": 1 / 2, "tea": 3 / 8})
     later = rec.update(dated(("x", "tea", 8)))
-    assert scores(later.recommend("u")) == pytest.approx({"egg": 1 / 2, "jam": 1 / 4, "tea": 19 / 16})
+    assert scores(later.recommend("u")) == pytest.approx(
+        {"egg": 1 / 2, "jam": 1 / 4, "tea": 19 / 16}
+    )
     assert scores(rec.recommend("u"))["egg"] == 1
 
 
@@ -122,7 +126,9 @@ def test_a_filter_with_a_half_life_follows_the_formula(faded):
     [(gr.MF, {}), (gr.MF, {"large": True}), (gr.MF, {"loss": "bpr"}), (gr.AttentiveGCN, {})],
 )
 def test_a_graph_model_with_a_half_life_follows_a_change_of_taste(kind, how):
-    fans = [(f"{g}{u}", f"{g}{(u + n) % 8}", 200) for g in "ab" for u in range(24) for n in range(5)]
+    fans = [
+        (f"{g}{u}", f"{g}{(u + n) % 8}", 200) for g in "ab" for u in range(24) for n in range(5)
+    ]
     own = [("x", f"a{n}", 0) for n in range(6)] + [("x", f"b{n}", 200) for n in range(2)]
     for half_life, genre in ((None, "a"), ("10D", "b")):
         rec = gr.fit(kind(4, half_life=half_life), dated(*fans, *own), epochs=100, **how)
@@ -133,7 +139,9 @@ def test_a_graph_model_with_a_half_life_follows_a_change_of_taste(kind, how):
 @pytest.mark.parametrize("kind", [gr.TransitionGraph, gr.ChebyCF, gr.EASE])
 def test_a_half_life_forgets_what_used_to_go_together(kind):
     then = [(f"o{n}", item, day) for n in range(40) for day, item in enumerate(["tea", "milk"])]
-    now = [(f"n{n}", item, 200 + day) for n in range(8) for day, item in enumerate(["tea", "lemon"])]
+    now = [
+        (f"n{n}", item, 200 + day) for n in range(8) for day, item in enumerate(["tea", "lemon"])
+    ]
     rest = [(f"r{n}", f"x{(n + day) % 9}", 200 + day) for n in range(30) for day in range(2)]
     log, tea = dated(*then, *now, *rest), {"visitor": ["tea"]}
     for half_life, partner in ((None, "milk"), ("10D", "lemon")):

@@ -22,7 +22,8 @@ FILES = (
     "users.parquet",
     "items.parquet",
     "interactions.parquet",
-    "inherited.parquet", "training.parquet",
+    "inherited.parquet",
+    "training.parquet",
 )
 
 

@@ -156,9 +156,11 @@ class ChebyCF(GraphFilter):
         self.beta = checks.within("beta", beta, -1, 2)
 
     def space(self) -> Space:
-        ideal = {"alpha": (0.0, 0.1, 0.25, 0.5, 1.0), "rank": RANKS} if self.rank != 0 else {}
+        ideal: Space = (
+            {"alpha": (0.0, 0.1, 0.25, 0.5, 1.0), "rank": RANKS} if self.rank != 0 else {}
+        )
         beta = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
-        return {"flatness": (0.7, 1.0, 1.5, 4.0, 12.0), "beta": beta} | ideal
+        return {"flatness": (0.7, 1.0, 1.5, 4.0, 12.0), "beta": beta, **ideal}
 
     def polynomial(self, x: Tensor, scale: Tensor) -> Tensor:
         # `chebyshev` expands in 2G - I rather than I - 2G, which turns the odd terms' signs.
