@@ -106,7 +106,7 @@ def python_for(module: str) -> str:
 
 
 def fresh(function: str, **arguments: Any) -> dict[str, Any]:
-    """Call ``function`` (such as ``"peers.pyg.lightgcn"``) in a new process and an empty folder."""
+    """Call ``function`` (such as ``"peers.pyg.step"``) in a new process and an empty folder."""
     python = python_for(function.rpartition(".")[0])
     with tempfile.TemporaryDirectory() as folder:
         run([python, "-m", "benchmarks.timing", function, json.dumps(arguments)], folder)

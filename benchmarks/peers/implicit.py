@@ -1,7 +1,7 @@
 """implicit. It works on row and column numbers, so its times include no look-up of IDs."""
 
 from collections.abc import Callable
-from itertools import cycle, product
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,13 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from benchmarks import timing
+from graphrec.experiments.search import climb
+
+GRID = {
+    "factors": (16, 32, 64, 128, 256, 512, 1024),
+    "alpha": (1, 3, 10, 30, 100),
+    "regularization": (3, 10, 30, 100, 300),
+}
 
 
 def _matrix(data: Any, *parts: int) -> csr_matrix:
@@ -53,17 +60,17 @@ def tuned(rows: str) -> dict[str, Any]:
     """ALS tuned on validation NDCG@20, and its top 20 with train and validation hidden."""
     data = np.load(rows)
     train, val, known = _matrix(data, 0), _matrix(data, 1), _matrix(data, 0, 1)
-    grid = product((32, 64, 128, 256), (1, 3, 10, 30), (3, 10, 30, 100, 300))
-    grid = [dict(zip(("factors", "alpha", "regularization"), one, strict=True)) for one in grid]
+    tried = []
 
     def score(settings: dict[str, Any]) -> float:
+        tried.append(settings)
         return evaluation.ndcg_at_k(_als(train, **settings), train, val, 20, show_progress=False)
 
-    settings, seconds = timing.once(lambda: max(grid, key=score))
+    settings, seconds = timing.once(lambda: climb(score, GRID, rounds=3))
     model, last = timing.once(lambda: _als(train, **settings))
     lists, _ = model.recommend(np.arange(train.shape[0]), known, N=20)
     result = {"seconds": seconds + last, "runs": 1, "settings": settings, "lists": lists.tolist()}
-    return result | {"note": f"a search over {len(grid)} settings; one fit takes {last:.2f} s"}
+    return result | {"note": f"a search over {len(tried)} settings; one fit takes {last:.2f} s"}
 
 
 def sweep(rows: str) -> dict[str, Any]:

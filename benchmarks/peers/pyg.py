@@ -1,7 +1,8 @@
-"""Training steps in plain PyTorch Geometric. This needs nothing else but NumPy."""
+"""Training steps in plain PyTorch Geometric. Each has a whole form and a trimmed one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -14,8 +15,12 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, softmax, sort_edge_index, to_torch_csr_tensor
 
 from benchmarks import timing
+from benchmarks.peers import trimming
 
 BATCH, SLOPE = 2048, 0.2
+
+#: The loss of users, positives and negatives, by its form.
+Losses = dict[str, Callable[..., Tensor]]
 
 
 class Graph:
@@ -29,73 +34,98 @@ class Graph:
         self.pairs = torch.tensor(pairs, device=device)
         self.edge_index = torch.cat([self.pairs, self.pairs.flip(0)], dim=1)
 
-    def train(self, model: nn.Module, loss: Callable[..., Tensor], runs: int) -> dict[str, Any]:
-        """Time Adam on ``loss(users, positives, negatives)``. Negatives are not even checked."""
-        adam = torch.optim.Adam(model.parameters(), fused=True)
-
-        def step(_: int) -> None:
-            chosen = torch.randint(self.pairs.shape[1], (BATCH,), device=self.device)
-            negatives = torch.randint(self.num_users, self.num_nodes, (BATCH,), device=self.device)
-            adam.zero_grad()
-            loss(*self.pairs[:, chosen], negatives).backward()
-            adam.step()
-
-        result = timing.steps(step, count(), runs, self.device)
-        epoch = math.ceil(self.pairs.shape[1] / BATCH)
-        return result | {"gib": timing.peak_gib(self.device), "steps_per_epoch": epoch}
+    def batch(self) -> tuple[Tensor, ...]:
+        """Users, positives and negatives. Negatives are not even checked."""
+        chosen = torch.randint(self.pairs.shape[1], (BATCH,), device=self.device)
+        negatives = torch.randint(self.num_users, self.num_nodes, (BATCH,), device=self.device)
+        return *self.pairs[:, chosen], negatives
 
 
 class Attentive(MessagePassing):
-    """The attentive layer, with W₁ applied to each edge as the formula reads, or to each node."""
+    """The attentive layer, with W₁ applied to each node and not to each edge."""
 
-    def __init__(self, dim: int, per_node: bool) -> None:
+    def __init__(self, dim: int) -> None:
         super().__init__(aggr="add")
-        self.per_node = per_node
         self.hidden, self.logit = nn.Linear(2 * dim, dim), nn.Linear(dim, 1)
         self.transform = nn.Linear(dim, dim, bias=False)
 
-    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        p = q = None
-        if self.per_node:
-            of_target, of_source = self.hidden.weight.chunk(2, dim=1)
-            p, q = F.linear(x, of_target, self.hidden.bias), F.linear(x, of_source)
-        target = None if self.per_node else x
-        total = self.propagate(edge_index, x=x, target=target, p=p, q=q)
+    def forward(self, x: Tensor, targets: Tensor, edge_index: Tensor) -> Tensor:
+        of_target, of_source = self.hidden.weight.chunk(2, dim=1)
+        p, q = F.linear(targets, of_target, self.hidden.bias), F.linear(x, of_source)
+        total = self.propagate(edge_index, x=(x, None), pq=(q, p), size=(len(x), len(targets)))
         return F.leaky_relu(self.transform(total), SLOPE)
 
-    def message(self, x_j, target_i, p_i, q_j, index, size_i):
-        hidden = p_i + q_j if self.per_node else self.hidden(torch.cat([target_i, x_j], dim=-1))
-        logits = F.leaky_relu(self.logit(F.leaky_relu(hidden, SLOPE, inplace=True)), SLOPE)
-        return softmax(logits, index, num_nodes=size_i) * x_j
+    def message(self, x_j, pq_i, pq_j, index, size_i):
+        hidden = F.leaky_relu(pq_i + pq_j, SLOPE, inplace=True)
+        return softmax(F.leaky_relu(self.logit(hidden), SLOPE), index, num_nodes=size_i) * x_j
 
 
-def attentive(rows: str, per_node: bool, runs: int, device: str = "cpu") -> dict[str, Any]:
-    """A BPR step of the two-task model, 256 wide with attention 256."""
-    torch.set_float32_matmul_precision("highest" if device == "cpu" else "high")  # TF32, like ours
-    graph = Graph(rows, device)
+def _attentive(graph: Graph) -> tuple[nn.Module, Losses]:
+    """The two-task model under BPR, 256 wide with attention 256."""
     edges, _ = add_self_loops(graph.edge_index, num_nodes=graph.num_nodes)
     edges = sort_edge_index(edges, sort_by_row=False)
-    table, layer = nn.Embedding(graph.num_nodes, 256), Attentive(256, per_node)
+    table, layer = nn.Embedding(graph.num_nodes, 256), Attentive(256)
     nn.init.xavier_uniform_(table.weight)
 
-    def loss(users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-        first = F.dropout(table.weight, 0.1)
-        nodes = torch.stack([users, positives, negatives])
-        triples = (x[nodes] for x in (first, layer(first, edges)))
-        return sum(F.softplus((u * (j - i)).sum(1)).mean() for u, i, j in triples) / 2
+    def bpr(*tasks: Iterable[Tensor]) -> Tensor:
+        return sum(F.softplus((u * (j - i)).sum(1)).mean() for u, i, j in tasks) / 2
 
-    return graph.train(nn.ModuleList([table, layer]).to(device), loss, runs)
+    def whole(*batch: Tensor) -> Tensor:
+        x, nodes = F.dropout(table.weight, 0.1, table.training), torch.stack(batch)
+        return bpr(x[nodes], layer(x, x, edges)[nodes])
+
+    def trimmed(*batch: Tensor) -> Tensor:
+        x, (nodes, deal) = F.dropout(table.weight, 0.1, table.training), trimming.distinct(*batch)
+        places = nodes.new_full((graph.num_nodes,), -1)
+        places[nodes] = torch.arange(len(nodes), device=graph.device)
+        ends, own = places[edges[1]], x.index_select(0, nodes)
+        kept = (ends >= 0).nonzero()[:, 0]
+        return bpr(deal(own), deal(layer(x, own, torch.stack([edges[0, kept], ends[kept]]))))
+
+    return nn.ModuleList([table, layer]).to(graph.device), {"whole": whole, "trimmed": trimmed}
 
 
-def lightgcn(rows: str, runs: int) -> dict[str, Any]:
-    """A step of PyG's LightGCN, 64 wide with 3 layers, on a CSR matrix that is normalised once."""
-    graph = Graph(rows)
+def _lightgcn(graph: Graph) -> tuple[nn.Module, Losses]:
+    """PyG's LightGCN, 64 wide with 3 layers, on a CSR matrix that is normalised once."""
     edges, weights = gcn_norm(graph.edge_index, num_nodes=graph.num_nodes, add_self_loops=False)
     matrix = to_torch_csr_tensor(edges, weights, size=graph.num_nodes)
+    neighbours = trimming.Neighbours(edges, weights, graph.num_nodes)
     model = LightGCN(graph.num_nodes, 64, 3, normalize=False)
 
-    def loss(users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
+    def whole(users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
         labels = torch.stack([users.repeat(2), torch.cat([positives, negatives])])
         return model.recommendation_loss(*model(matrix, labels).chunk(2), node_id=labels.unique())
 
-    return graph.train(model, loss, runs)
+    def trimmed(*batch: Tensor) -> Tensor:
+        nodes, deal = trimming.distinct(*batch)
+        u, i, j = deal(neighbours.light(model.embedding.weight, 3, nodes))
+        return model.recommendation_loss((u * i).sum(1), (u * j).sum(1), node_id=nodes)
+
+    return model, {"whole": whole, "trimmed": trimmed}
+
+
+MODELS = {"AttentiveGCN": _attentive, "LightGCN": _lightgcn}
+
+
+def step(rows: str, model: str, form: str, runs: int, device: str = "cpu") -> dict[str, Any]:
+    """A step of fused Adam, with a batch of 2,048."""
+    torch.set_float32_matmul_precision("highest" if device == "cpu" else "high")  # TF32, like ours
+    graph = Graph(rows, device)
+    module, losses = MODELS[model](graph)
+    adam = torch.optim.Adam(module.parameters(), fused=True)
+
+    def once(_: int) -> None:
+        adam.zero_grad()
+        losses[form](*graph.batch()).backward()
+        adam.step()
+
+    result = timing.steps(once, count(), runs, device)
+    epoch = math.ceil(graph.pairs.shape[1] / BATCH)
+    return result | {"gib": timing.peak_gib(device), "steps_per_epoch": epoch}
+
+
+def disagreement(rows: str, model: str) -> float:
+    """How far the two forms differ on one batch."""
+    graph = Graph(rows)
+    (module, losses), batch = MODELS[model](graph), graph.batch()
+    return trimming.disagreement(module, *(partial(loss, *batch) for loss in losses.values()))

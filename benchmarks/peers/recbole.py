@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.utils import get_model, get_trainer
 from recbole.utils.case_study import full_sort_topk
 
 from benchmarks import timing
+from benchmarks.peers import trimming
 
 #: Each model's name in graphrec, and in RecBole with the settings that make the two alike.
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "MF": ("BPR", {}),
     "LightGCN": ("LightGCN", {"n_layers": 3}),
-    "NGCF": ("NGCF", {}),
-    "GCMC": ("GCMC", {"gcn_output_dim": 64}),
+    "NGCF": ("NGCF", {"message_dropout": 0.0}),
+    "GCMC": ("GCMC", {"gcn_output_dim": 64, "dropout_prob": 0.0}),
     "EASE": ("EASE", {}),
     "Popularity": ("Pop", {}),
     "SASRec": ("SASRec", {}),
@@ -29,6 +31,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "BERT4Rec": ("BERT4Rec", {}),
     "S3Rec": ("S3Rec", {"train_stage": "finetune", "item_attribute": "kind", "loss_type": "CE"}),
 }
+GRAPH = ("LightGCN", "NGCF", "GCMC")
 SEQUENTIAL = ("SASRec", "GRU4Rec", "BERT4Rec", "S3Rec")
 _COLUMNS = {"user": "user_id:token", "item": "item_id:token", "time": "timestamp:float"}
 _LAST_OUT = {"split": {"LS": "valid_and_test"}, "order": "TO"}
@@ -61,6 +64,47 @@ def _config(name: str, **changes: Any) -> Config:
     return Config(model, "log", config_dict=settings | {"load_col": columns} | changes)
 
 
+class Trimmed:
+    """The trimmed loss of a graph model from its own layers, without dropout, as in ``MODELS``."""
+
+    def __init__(self, name: str, model: Any) -> None:
+        self.model, self.loss = model, getattr(self, name.lower())
+        matrix = (model.Graph if name == "GCMC" else model.norm_adj_matrix).coalesce()
+        self.neighbours = trimming.Neighbours(matrix.indices(), matrix.values(), len(matrix))
+
+    def __call__(self, batch: Any) -> torch.Tensor:
+        model = self.model
+        items = (batch[key] + model.n_users for key in (model.ITEM_ID, model.NEG_ITEM_ID))
+        return self.loss(*trimming.distinct(batch[model.USER_ID], *items))
+
+    def lightgcn(self, nodes: torch.Tensor, deal: Any) -> torch.Tensor:
+        model, x = self.model, self.model.get_ego_embeddings()
+        u, i, j = deal(self.neighbours.light(x, model.n_layers, nodes))
+        penalty = model.reg_loss(*deal(x.index_select(0, nodes)), require_pow=model.require_pow)
+        return model.mf_loss((u * i).sum(1), (u * j).sum(1)) + model.reg_weight * penalty
+
+    def ngcf(self, nodes: torch.Tensor, deal: Any) -> torch.Tensor:
+        model, x = self.model, self.model.get_ego_embeddings()
+        levels = [x.index_select(0, nodes)]
+        for layer in model.GNNlayers:
+            last = layer is model.GNNlayers[-1]
+            own, sums = (levels[-1], self.neighbours(x, nodes)) if last else (x, self.neighbours(x))
+            x = layer.linear(own + sums) + layer.interActTransform(own * sums)
+            x = F.normalize(F.leaky_relu(x, 0.2))
+            levels.append(x if last else x.index_select(0, nodes))
+        u, i, j = deal(torch.cat(levels, dim=1))
+        penalty = model.reg_weight * model.reg_loss(u, i, j)
+        return model.mf_loss((u * i).sum(1), (u * j).sum(1)) + penalty
+
+    def gcmc(self, nodes: torch.Tensor, deal: Any) -> torch.Tensor:
+        model, encoder = self.model, self.model.GcEncoder
+        x = self.neighbours(encoder.weights_u[0], nodes)
+        u, i, j = deal(encoder.dense_layer_u(x.relu()))
+        places = torch.arange(2 * len(u))
+        logits = model.BiDecoder(u, torch.cat([i, j]), places % len(u), places)
+        return model.loss_function(logits, (places < len(u)).long())
+
+
 class Run:
     """One model with its data."""
 
@@ -73,13 +117,16 @@ class Run:
             torch.save({"state_dict": kind(config, self.train.dataset).state_dict()}, "start.pth")
             config["train_stage"] = "finetune"
         self.model, self.setup = timing.once(lambda: kind(config, self.train.dataset))
+        self.losses = {"whole": self.model.calculate_loss}
+        if name in GRAPH:
+            self.losses["trimmed"] = Trimmed(name, self.model)
 
-    def steps(self, runs: int) -> dict[str, Any]:
+    def steps(self, runs: int, form: str = "whole") -> dict[str, Any]:
         adam = torch.optim.Adam(self.model.parameters(), fused=True)
 
         def step(batch: Any) -> None:
             adam.zero_grad()
-            loss = self.model.calculate_loss(batch)
+            loss = self.losses[form](batch)
             (sum(loss) if isinstance(loss, tuple) else loss).backward()
             adam.step()
 
@@ -87,7 +134,9 @@ class Run:
         return timing.steps(step, chain.from_iterable(repeat(self.train)), runs)
 
     def epoch(self, runs: int) -> dict[str, Any]:
-        return timing.per_epoch(self.steps(runs), len(self.train))
+        """In the fastest form."""
+        forms = (self.steps(runs, form) for form in self.losses)
+        return timing.per_epoch(min(forms, key=lambda side: side["seconds"]), len(self.train))
 
     @torch.no_grad()
     def top(self, batch: Any, k: int = 10) -> None:
@@ -107,10 +156,24 @@ class Run:
         }
 
 
-def step(rows: str, model: str, runs: int) -> dict[str, Any]:
+def step(rows: str, model: str, form: str, runs: int) -> dict[str, Any]:
     """A training step with batches of 2,048, 64 wide."""
     _write(rows)
-    return Run(model).steps(runs) | {"gib": timing.peak_gib()}
+    return Run(model).steps(runs, form) | {"gib": timing.peak_gib()}
+
+
+def disagreement(rows: str, model: str) -> float:
+    """How far the two forms differ on one batch."""
+    _write(rows)
+    run = Run(model)
+    batch = next(iter(run.train))
+    return trimming.disagreement(run.model, *(partial(f, batch) for f in run.losses.values()))
+
+
+def graph_epochs(rows: str) -> dict[str, Any]:
+    """An epoch of each graph model."""
+    _write(rows)
+    return {f"fit, one epoch ({name})": Run(name).epoch(10) for name in GRAPH}
 
 
 def sasrec(rows: str) -> dict[str, Any]:
@@ -149,7 +212,7 @@ def _data_calls() -> dict[str, Any]:
 
 def _model_calls() -> dict[str, Any]:
     result, shared = {}, {}
-    for name in MODELS:
+    for name in (name for name in MODELS if name not in GRAPH):
         # Models that read the same form of data share it, which is slow to make.
         form = name if name in ("BERT4Rec", "S3Rec") else name in SEQUENTIAL
         run = Run(name, shared.get(form))

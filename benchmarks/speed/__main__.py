@@ -19,6 +19,8 @@ Row = dict[str, Any]
 
 PAPER = {"dim": 256, "attention_dim": 256, "residual": False}
 LAYERED = {"dim": 64, "layers": 3}
+#: Timed steps of a peer's whole form, and of its trimmed one.
+RUNS = 4, 30
 
 
 @cache
@@ -34,19 +36,24 @@ def peer(function: str, log: str, **arguments: Any) -> Row:
     return _measured(f"peers.{function}", json.dumps({"rows": sides.rows_file(log)} | arguments))
 
 
-def lightgcn_epochs(log: str, epochs: int) -> dict[str, Row]:
-    step = peer("pyg.lightgcn", log, runs=30)
-    epoch = timing.per_epoch(step, step["steps_per_epoch"])
-    name = f"PyG LightGCN, {epochs} epoch{'s' if epochs > 1 else ''}"
-    return {name: epoch | {"seconds": epochs * epoch["seconds"]}}
+def forms(name: str, log: str, model: str, runs: tuple[int, int], **more: Any) -> dict[str, Row]:
+    """A peer's step over the whole graph, and trimmed to what its batch needs."""
+    step = partial(peer, f"{name.lower()}.step", log, model=model, **more)
+    pairs = zip(("whole", "trimmed"), runs, strict=True)
+    return {f"{name}, {form}": step(form=form, runs=count) for form, count in pairs}
+
+
+def lightgcn_epoch(log: str) -> dict[str, Row]:
+    step = min(forms("PyG", log, "LightGCN", RUNS).values(), key=lambda side: side["seconds"])
+    return {"PyG LightGCN, 1 epoch": timing.per_epoch(step, step["steps_per_epoch"])}
 
 
 def default_fit(log: str) -> Row:
-    return compared(ours("default_fit", log), lightgcn_epochs(log, 3))
+    return compared(ours("default_fit", log), {})
 
 
 def chebycf(log: str) -> Row:
-    return compared(ours("chebycf", log), lightgcn_epochs(log, 1))
+    return compared(ours("chebycf", log), lightgcn_epoch(log))
 
 
 def movielens(log: str) -> Row:
@@ -60,19 +67,18 @@ def movielens(log: str) -> Row:
 
 def attentive_step(log: str) -> Row:
     side = ours("step", log, model="AttentiveGCN", settings=PAPER, runs=20)
-    return compared(side, {"PyG, W₁ per node": peer("pyg.attentive", log, per_node=True, runs=3)})
+    return compared(side, forms("PyG", log, "AttentiveGCN", (1, 10)))
 
 
 def attentive_step_gpu(log: str) -> Row:
     side = ours("step", log, model="AttentiveGCN", settings=PAPER, runs=300, device="cuda")
-    plain = peer("pyg.attentive", log, per_node=False, runs=50, device="cuda")
-    return compared(side, {"PyG, as the formula reads": plain})
+    return compared(side, forms("PyG", log, "AttentiveGCN", (50, 50), device="cuda"))
 
 
 def baseline_step(model: str, settings: Row, log: str) -> Row:
-    peers = {"RecBole": peer("recbole.step", log, model=model, runs=10)}
+    peers = forms("RecBole", log, model, RUNS)
     if model == "LightGCN":  # PyG ships neither NGCF nor GC-MC.
-        peers["PyG"] = peer("pyg.lightgcn", log, runs=30)
+        peers |= forms("PyG", log, model, RUNS)
     return compared(ours("step", log, model=model, settings=settings, runs=40), peers)
 
 

@@ -47,6 +47,11 @@ def calls(log: str, peers: tuple[str, ...] = ()) -> Measured:
     return timing.fresh("sweep.ours.calls", log=log), theirs
 
 
+def graph_epochs(log: str) -> Measured:
+    theirs = timing.fresh("peers.recbole.graph_epochs", rows=sides.rows_file(log))
+    return timing.fresh("sweep.ours.graph_epochs", log=log), {"RecBole": theirs}
+
+
 def alone(function: str, log: str) -> Measured:
     return timing.fresh(f"sweep.ours.{function}", log=log), {}
 
@@ -75,6 +80,8 @@ def start_up(_: str) -> Measured:
 PARTS: dict[str, tuple[str, Callable[[str], Measured]]] = {
     "small": ("small", partial(calls, peers=PEERS)),
     "large": ("large", partial(calls, peers=PEERS)),
+    "graph-small": ("small", graph_epochs),
+    "graph-large": ("large", graph_epochs),
     "hub": ("hub", calls),
     "long": ("long", calls),
     "tenfold": ("tenfold", tenfold),

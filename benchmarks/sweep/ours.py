@@ -80,7 +80,18 @@ def _data(log: str) -> Times:
     )
 
 
-def _training(name: str, train: gr.Interactions, fitted: dict[str, gr.Recommender]) -> Times:
+def graph_epochs(log: str) -> Times:
+    """An epoch of each graph model that RecBole has."""
+    train, result = sides.split(log)[0], {}
+    for name in ("LightGCN", "NGCF", "GCMC"):
+        call = f"fit, one epoch ({name})"
+        result[call] = _training(name, train, {}, runs=10)[call]
+    return result
+
+
+def _training(
+    name: str, train: gr.Interactions, fitted: dict[str, gr.Recommender], runs: int = 3
+) -> Times:
     """The start and an epoch, 64 wide, under the peers' loss and batch size where they have one."""
     layers = [[SAGEConv(64, 64)]] if name == "GraphModel" else []
     options: dict[str, Any] = {}
@@ -93,7 +104,7 @@ def _training(name: str, train: gr.Interactions, fitted: dict[str, gr.Recommende
         options = {"loss": "bpr", "batch_size": 2048}
     model = getattr(gr, name)(*layers, dim=64)
     training, start = timing.once(partial(Training, model, train, **options))
-    epoch = timing.per_epoch(training.steps(3), training.objective.steps_per_epoch)
+    epoch = timing.per_epoch(training.steps(runs), training.objective.steps_per_epoch)
     if name in SERVED:
         fitted[name] = training.finish()
     return {
