@@ -9,7 +9,6 @@ one log. The contenders may run at different times and on different machines.
 
 import argparse
 import os
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,8 @@ from scipy.sparse import csr_matrix
 
 import graphrec as gr
 from benchmarks.results import Results, settings
-from graphrec.experiments.search import climb
+from benchmarks.search import walk
+from benchmarks.timing import once
 
 SETTINGS = settings("auto")
 METRICS = ["recall", "ndcg"]
@@ -57,34 +57,38 @@ def als(log: gr.Interactions, choice: dict[str, Any], device: str) -> pd.DataFra
     )
 
 
-def tuned(name: str, train: gr.Interactions, val: gr.Interactions, device: str) -> tuple[Any, dict]:
+def tuned(name: str, data: str, train: gr.Interactions, val: gr.Interactions, device: str) -> Any:
+    """Each trial is stored, so a search resumes. That is why it is not timed."""
     fit, tried = {"ease": ease, "als": als}[name], []
 
     def score(choice: dict[str, Any]) -> float:
-        tried.append(gr.evaluate(fit(train, choice, device), val, 20, "ndcg")["ndcg@20"])
+        def trial() -> dict[str, float]:
+            return dict(gr.evaluate(fit(train, choice, device), val, 20, "ndcg"))
+
+        key = {"data": data, "contender": name, "choice": choice}
+        tried.append(Results("auto-search").once(key, trial, device)["ndcg@20"])
         return tried[-1]
 
-    choice = climb(score, SETTINGS["grids"][name], rounds=3)
+    start = SETTINGS["starts"][name].get(data, {})
+    choice = walk(score, SETTINGS["grids"][name], start, rounds=1 if start else 3)
     notes = {"choice": choice, "trials": len(tried), "validation": max(tried)}
     return fit(train + val, choice, device), notes
 
 
 def automatic(log: gr.Interactions, device: str) -> tuple[Any, dict]:
-    rec = gr.auto(log, budget=SETTINGS["budget"], device=device)
+    rec, seconds = once(lambda: gr.auto(log, budget=SETTINGS["budget"], device=device))
     chosen = rec.trials.dropna(subset="weight")[["model", "settings", "weight"]]
     notes = {"choice": chosen.to_dict("records"), "trials": int(rec.trials["score"].count())}
-    return rec, notes | {"validation": rec.score, "budget": SETTINGS["budget"]}
+    return rec, notes | {"validation": rec.score, "budget": SETTINGS["budget"], "seconds": seconds}
 
 
 def run(contender: str, data: str, device: str) -> dict[str, Any]:
     train, val, test = load(data)
-    start = time.perf_counter()
     if contender == "auto":
         result, notes = automatic(train + val, device)
     else:
-        result, notes = tuned(contender, train, val, device)
-    seconds = time.perf_counter() - start
-    return dict(gr.evaluate(result, test, 20, METRICS)) | {"seconds": seconds} | notes
+        result, notes = tuned(contender, data, train, val, device)
+    return dict(gr.evaluate(result, test, 20, METRICS)) | notes
 
 
 def main() -> None:
