@@ -82,21 +82,26 @@ def options(description: str | None, names: Iterable[str]) -> argparse.Namespace
     chosen = parser.parse_args()
     if unknown := set(chosen.names) - set(names):
         parser.error(f"unknown name {min(unknown)}: choose from {', '.join(names)}")
-    # Without huge pages, page faults cost the peers half of their time.
-    os.environ |= dict.fromkeys(_THREADS, str(chosen.threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
-    for name in ("OMP_WAIT_POLICY", "PYTHONDONTWRITEBYTECODE"):
-        os.environ.pop(name, None)
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
-    if "GRAPHREC_DATA" in os.environ:
-        os.environ["GRAPHREC_DATA"] = str(Path(os.environ["GRAPHREC_DATA"]).resolve())
+    prepare(chosen.threads)
     if chosen.tiny:
         os.environ["GRAPHREC_RESULTS"] = tempfile.mkdtemp()
     return chosen
 
 
+def prepare(threads: int) -> None:
+    """Set up the environment of the processes that :func:`fresh` starts."""
+    # Without huge pages, page faults cost the peers half of their time.
+    os.environ |= dict.fromkeys(_THREADS, str(threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
+    for name in ("OMP_WAIT_POLICY", "PYTHONDONTWRITEBYTECODE"):
+        os.environ.pop(name, None)
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
+    if "GRAPHREC_DATA" in os.environ:
+        os.environ["GRAPHREC_DATA"] = str(Path(os.environ["GRAPHREC_DATA"]).resolve())
+
+
 def python_for(module: str) -> str:
     """The interpreter that can import ``module``: RecBole and RecTools each have their own."""
-    peer = module.removeprefix("peers.")
+    peer = module.removeprefix("peers.").partition("_")[0]
     if peer not in ("recbole", "rectools"):
         return sys.executable
     variable = f"GRAPHREC_{peer.upper()}_PYTHON"

@@ -1,0 +1,1 @@
+"""Trained on the past and scored on what came next: ``python -m benchmarks.future``."""
