@@ -7,11 +7,11 @@ import argparse
 import re
 from pathlib import Path
 
-from benchmarks.pages import graph_tables, next_item_tables, speed_tables
+from benchmarks.pages import future_tables, graph_tables, next_item_tables, speed_tables
 from benchmarks.pages.markup import Page
 
 HERE = Path(__file__).parent
-PARTS = graph_tables.PARTS | next_item_tables.PARTS | speed_tables.PARTS
+PARTS = future_tables.PARTS | graph_tables.PARTS | next_item_tables.PARTS | speed_tables.PARTS
 
 
 def render(name: str) -> Page:

@@ -10,12 +10,12 @@ from benchmarks.pages.markup import (
     Page,
     Table,
     blocks,
-    chosen,
     duration,
     mean,
     mean_duration,
     number,
     pair,
+    tuned,
     where,
 )
 from benchmarks.results import Results, settings
@@ -34,7 +34,7 @@ def blends(kind: str, page: Page) -> str:
         for name in runs[0]["members"] if runs else protocol["members"]:
             own = [run["members"][name] for run in runs]
             scores = [mean(own, metric) for metric in metrics]
-            choice = chosen(own[0]["choice"]) if own else ""
+            choice = tuned(own, protocol["members"][name].get("grid", {}))
             table.add(runs, f"{name} alone", *scores, mean(own, "weight", ".2f"), choice)
         for name, figures in published.get(data, {}).items():
             table.add([], f"*Published: {name}*", *(f"*{value:.4f}*" for value in figures))
@@ -59,6 +59,15 @@ def automatic(page: Page) -> str:
         table.add(rows, DATA[data], *scores, number(gain, "+.1%"), mean_duration(ours), choice)
     if len(gains) > 1:
         table.add([], f"Mean of {len(gains)}", "", "", "", f"{np.mean(gains):+.1%}")
+    return str(table)
+
+
+def baselines(page: Page) -> str:
+    table = Table("auto --contenders ease als", "Chosen", "EASE", "ALS")
+    grids = settings("auto")["grids"]
+    for data in settings("auto")["data"]:
+        ease, als = (Results("auto").rows(data=data, contender=name) for name in ("ease", "als"))
+        table.add(ease + als, DATA[data], tuned(ease, grids["ease"]), tuned(als, grids["als"]))
     return str(table)
 
 
@@ -119,6 +128,7 @@ PARTS = {
     "blends-top-n": partial(blends, "graph"),
     "blends-next-item": partial(blends, "sequence"),
     "auto": automatic,
+    "auto-baselines": baselines,
     "defaults": defaults,
     "attentive": attentive,
     "new-users": new_users,

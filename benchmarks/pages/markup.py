@@ -10,6 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
+from benchmarks.search import Grid, edges
+
 Row = dict[str, Any]
 
 DATA = {
@@ -86,8 +88,14 @@ def mean_duration(runs: Sequence[Row], name: str = "seconds") -> str:
     return duration(np.mean([run[name] for run in runs])) if runs else ""
 
 
-def chosen(choice: Row) -> str:
-    return ", ".join(f"{name} {value}" for name, value in choice.items())
+def chosen(choice: Row, grid: Grid) -> str:
+    """Settings in words, with a dagger on each that is at an end of its axis."""
+    marks = dict.fromkeys(edges(choice, grid), "†")
+    return ", ".join(f"{name} {value}{marks.get(name, '')}" for name, value in choice.items())
+
+
+def tuned(runs: Sequence[Row], grid: Grid) -> str:
+    return chosen(runs[0]["choice"], grid) if runs else ""
 
 
 class Table:

@@ -1,5 +1,7 @@
 """Tables of time and memory."""
 
+import numpy as np
+
 from benchmarks import reading
 from benchmarks.pages import figures
 from benchmarks.pages.markup import Page, Row, Table, blocks, duration, number, ratio
@@ -9,7 +11,7 @@ from benchmarks.sweep.__main__ import PARTS as SWEEP
 
 MEMORY_ONLY = ("four-tasks", "four-tasks-softmax")
 #: These have no other library as their peer, and tables of their own.
-ALONE = (*MEMORY_ONLY, "index")
+ALONE = (*MEMORY_ONLY, "index", "gowalla-fit")
 
 
 def latest(benchmark: str, **key: object) -> tuple[list[Row], Row]:
@@ -35,7 +37,7 @@ def peers(page: Page) -> str:
             continue
         runs, row = latest("speed", name=name)
         table.add(runs, f"{work} (`{name}`)", *side_by_side(row))
-        if runs:
+        if row.get("peer"):
             speedups[work] = row["speedup"]
             others = {peer: time for peer, time in row["all_peers"].items() if peer != row["peer"]}
             facts = [f"{peer} took {duration(time)}" for peer, time in others.items()]
@@ -108,19 +110,24 @@ def growth(page: Page) -> str:
 
 def sweep_ratios(page: Page) -> str:
     columns = "graphrec", "Fastest peer", "Its time", "Ratio", "Why graphrec is slower"
-    table = Table("sweep small large start-up", "Call", "Part", *columns)
+    table = Table("sweep small large graph-small graph-large start-up", "Call", "Part", *columns)
     rows = [row for row in Results("sweep").rows() if row["peer"]]
     calls = list(dict.fromkeys(row["work"] for row in rows))
     for row in sorted(rows, key=lambda row: calls.index(row["work"])):
         reason = (row["reason"] or "Not known") if "reason" in row else ""
         table.add([row], row["work"], row["part"], *side_by_side(row), reason)
-    return str(table) if table.was_run else table.caption()
+    if not rows:
+        return table.caption()
+    speedups = np.array([row["speedup"] for row in rows])
+    slower = f"graphrec is slower in {(speedups < 1).sum()} of these {len(rows)} rows"
+    return blocks(f"{slower}, and the median ratio is {ratio(np.median(speedups))}.", table)
 
 
 def sweep_times(page: Page) -> str:
     """A table for each group of parts that time the same calls."""
     logs, commands = ("small", "large", "hub", "long"), ("commands-small", "commands-large")
-    groups = [logs, commands, *((part,) for part in SWEEP if part not in logs + commands)]
+    others = (part for part in SWEEP if part not in logs + commands and "graph" not in part)
+    groups = [logs, commands, *((part,) for part in others)]
     tables = []
     for parts in groups:
         table = Table(f"sweep {' '.join(parts)}", "Call", *(f"`{part}`" for part in parts))
