@@ -38,7 +38,7 @@ class Benchmark:
         arguments = self.protocol["members"][name].get("fit", {}) | {"seed": seed}
         if "softmax" in choice:
             arguments["loss"] = gr.losses.Softmax(*choice["softmax"])
-        return self.options.of_member(arguments)
+        return self.options.changed(arguments)
 
     def fit(self, name: str, choice: dict[str, Any], seed: int = 0) -> Fitted:
         settings = self.protocol["members"][name].get("settings", {}) | choice

@@ -99,10 +99,8 @@ def test_repeats_and_the_nightly_run(run, shop):
     assert (code, "Kept from the warm start" in output) == (0, True)
     rec = gr.load("new")
     assert isinstance(rec.model, gr.BuyAgain)
-    # The later file has each user's last row, so it replaces all rows from its first time on.
-    kept = (gr.read("log.csv").times < gr.read("later.csv").times.min()).sum()
-    assert len(rec.histories.values) == kept + len(gr.read("later.csv"))
-    seen = rec.histories.to_log(rec.users, rec.items).to_frame()[["user", "item"]]
+    assert len(rec.to_log()) == len(gr.read("log.csv")) + len(gr.read("later.csv"))
+    seen = rec.to_log().to_frame()[["user", "item"]]
     for options, own in (([], len(rec.users)), (["--no-include-seen"], 0)):
         lists = pd.read_csv(io.StringIO(run("recommend", "new", "-k", 1, *options)[1]))
         assert len(lists.merge(seen.drop_duplicates())) == own

@@ -107,20 +107,22 @@ def _fit_one(
 
     limit = None if options.budget is None else checks.positive("--budget", options.budget)
     how = {name: getattr(options, name) for name in ("repeats", "epochs", "seed", "device")}
+    if options.repeats is None and isinstance(model, gr.BuyAgain):
+        how["repeats"] = True
     if options.horizon is not None and isinstance(model, gr.Ranker):
         model = model.altered({"horizon": options.horizon})
     if old is not None:
         print("No scores: the warm start may have seen whatever could be held out")
         return gr.fit(model, log, time_limit=limit, warm_start=old, **how)
     aim = aim_for(log, options.task, options.horizon, "next-item" if model.needs_time else "top-n")
-    task, limit = Task(bool(options.repeats)), limit and limit / 2
+    task, limit = Task(bool(how["repeats"])), limit and limit / 2
     train, test = hold_out(log, aim, task, options.seed, log.num_users, options.horizon)
     test = without_repeats(test, train, task)
     if len(test) and (train.users.numbers(test.users) >= 0).any():
         name, rec = type(model).__name__, gr.fit(model, train, time_limit=limit, **how)
         _print_scores(name, rec, train, test, f" ({aim})")
     else:
-        print("No scores: no user has a new item that could be held out")
+        print(f"No scores: for the task {aim}, no known user's new item could be held out")
     return gr.fit(model, log, time_limit=limit, **how)
 
 

@@ -19,6 +19,8 @@ Duration: TypeAlias = str | timedelta | np.timedelta64 | float
 
 #: A window is by default as long as this last share of the rows.
 WINDOW_SHARE = 0.1
+#: About the most seconds that pandas takes as a duration.
+LONGEST = 100_000 * 86_400
 
 
 def duration(name: str, value: Duration) -> str | float:
@@ -119,7 +121,9 @@ class Clock:
             return float(f"{span:.3g}")
         units = {"D": 86_400, "h": 3600, "min": 60, "s": 1}
         unit = next((unit for unit, seconds in units.items() if span >= seconds), "s")
-        number = np.format_float_positional(span / units[unit], 3, fractional=False, trim="-")
+        number = np.format_float_positional(
+            min(span, LONGEST) / units[unit], 3, fractional=False, trim="-"
+        )
         return f"{number}{unit}"
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphrec import checks
 from graphrec.data.clock import Clock, Duration
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, offsets, spans
 from graphrec.data.times import Times
-from graphrec.data.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +38,6 @@ class Events(Ragged):
     def timed(cls, ptr: Tensor, values: Tensor, times: Times | None) -> "Events":
         """Whole histories, whose latest time is now."""
         return cls(ptr, values, times, Clock.of(times) if times else None)
-
-    def to_log(self, users: Vocabulary, items: Vocabulary) -> Interactions:
-        """The inverse of :meth:`of`."""
-        owners = np.arange(len(self)).repeat(self.lengths.numpy())
-        return Interactions._numbered((users, owners), (items, self.values.numpy()), self.times)
 
     # Parts
 
@@ -84,7 +79,7 @@ class Events(Ragged):
     def span(self, name: str, length: Duration) -> float:
         """The setting ``name`` on the scale of :attr:`ages`."""
         if self.clock is None:
-            raise ValueError(f"{name} needs a log with times: set time= in Interactions or read")
+            raise ValueError(f"{name} needs a log with times: set {checks.option('time')}")
         return self.clock.span(name, length)
 
     def decay(self, half_life: float, own_now: bool = False) -> Tensor:
@@ -119,10 +114,24 @@ class Events(Ragged):
 
     # Growing
 
+    def can_place(self, times: Times | None) -> bool:
+        """Whether ``times`` say where new rows go among these. Raises if they clash with them."""
+        if self.times is None or self.clock is None or times is None:
+            return False
+        if times.counted_in is not None or self.clock.kind == "positions":
+            return False
+        self.times.require_comparable(times)
+        return Clock.of(times).real or not self.clock.real
+
+    def at_now(self, count: int) -> Times | None:
+        """The times of ``count`` rows that happen now."""
+        return self.times and self.times.take(np.full(count, self.times.values.argmax()))
+
     def merged(self, places: Tensor, new: "Events", new_places: Tensor, size: int) -> "Events":
         """``size`` histories: these at ``places``, and ``new`` at ``new_places``.
 
-        A new row goes after the stored rows of the same time. One without a time happens now.
+        A new row goes after the stored rows of the same time. One whose time cannot be placed
+        happens now.
         """
         before = places.new_zeros(size).index_add_(0, places, self.lengths)
         ptr = offsets(before.index_add(0, new_places, new.lengths))
@@ -135,7 +144,14 @@ class Events(Ragged):
 
         times = self.times
         if times is not None:
-            times += new.times or times.take(np.full(len(new.values), times.values.argmax()))
+            counts_on = times.counted_in and new.times and new.times.kind == times.kind
+            added = (
+                new.times
+                if counts_on or self.can_place(new.times)
+                else self.at_now(len(new.values))
+            )
+            assert added is not None
+            times += added
             grown = Ragged(*spans(ptr[new_places], ptr.diff()[new_places]))
             rows = order[grown.values.numpy()]
             order[grown.values.numpy()] = rows[np.lexsort((times.values[rows], grown.rows.numpy()))]

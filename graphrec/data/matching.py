@@ -5,6 +5,7 @@ import pandas as pd
 
 from graphrec.data import arrays
 from graphrec.data.interactions import Interactions
+from graphrec.data.vocabulary import Vocabulary
 
 
 def has_moments(*logs: Interactions) -> bool:
@@ -15,12 +16,12 @@ def has_moments(*logs: Interactions) -> bool:
 
 def pairs_in(log: Interactions, other: Interactions) -> np.ndarray:
     """A mask of the rows of ``log`` whose user has their item in ``other``."""
-    return _keys(log, other)[1]
+    return arrays.contains(arrays.distinct(other.pair_keys()), keys_in(log, other))
 
 
 def rows_in(log: Interactions, other: Interactions) -> np.ndarray:
     """The same, and at the same time if the two logs' times can be compared."""
-    keys, found = _keys(log, other)
+    keys, found = keys_in(log, other), pairs_in(log, other)
     if has_moments(log, other) and found.any():
         times, others = np.asarray(log.times)[found], np.asarray(other.times)
         near = (others >= times.min()) & (others <= times.max())
@@ -31,9 +32,14 @@ def rows_in(log: Interactions, other: Interactions) -> np.ndarray:
     return found
 
 
-def _keys(log: Interactions, other: Interactions) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's pair key in ``other``, and whether it occurs there."""
+def keys_in(log: Interactions, other: Interactions) -> np.ndarray:
+    """The pair key that each row would have in ``other``; -1 if that lacks its user or item."""
     users = other.users.numbers(log.users)[log.user_numbers]
     items = other.items.numbers(log.items)[log.item_numbers]
-    keys = np.where((users >= 0) & (items >= 0), users * other.num_items + items, -1)
-    return keys, arrays.contains(arrays.distinct(other.pair_keys()), keys)
+    return np.where((users >= 0) & (items >= 0), users * other.num_items + items, -1)
+
+
+def are_known(log: Interactions, users: Vocabulary, items: Vocabulary) -> np.ndarray:
+    """A mask of the rows whose user and item are among these."""
+    known = (users.numbers(log.users) >= 0)[log.user_numbers]
+    return known & (items.numbers(log.items) >= 0)[log.item_numbers]

@@ -77,7 +77,8 @@ def rolling(
     """:func:`by_time` at ``folds`` times, oldest first. The test parts follow one another.
 
     Args:
-        horizon: The length of each test part: a duration, or a share of all rows.
+        horizon: The length of each test part: a duration, or a share of all rows. A number
+            from 1 is a duration in the unit of the log's times.
         val: That of each validation part; by default the same.
     """
     folds = checks.whole("folds", folds)
@@ -104,7 +105,8 @@ def _backwards(log: Interactions, val: Duration, test: Duration, job: str) -> It
     require_times(log, job)
     lengths: dict[str, Any] = {"val": val, "test": test}
     shares = {
-        name: not isinstance(x, str | timedelta | np.timedelta64) for name, x in lengths.items()
+        name: not (isinstance(x, str | timedelta | np.timedelta64) or (job == "rolling" and x >= 1))
+        for name, x in lengths.items()
     }
     _shares(*(length if shares[name] else 0 for name, length in lengths.items()))
     order = None if is_sorted(np.asarray(log.times)) else log.time_order()
@@ -117,7 +119,7 @@ def _backwards(log: Interactions, val: Duration, test: Duration, job: str) -> It
         if shares[name]:
             return rows + len(log) * float(lengths[name]), None if lengths[name] else age
         start = rising[min(round(rows), len(log) - 1)] if age is None else age
-        age = start + clock.span(name, lengths[name])
+        age = start + clock.span("horizon" if job == "rolling" else name, lengths[name])
         return int(rising.searchsorted(age)), age
 
     cut: tuple[float, float | None] = 0, 0.0

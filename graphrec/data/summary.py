@@ -23,7 +23,7 @@ def describe(log: "Interactions") -> str:
             "items": f"{log.num_items:,} ({_degrees(items, 'users')})",
             "density": f"{100 * len(pairs) / (log.num_users * log.num_items):.3g}%",
             "repeats": f"{len(log) - len(pairs):,}",
-            "time span": "no times" if log.times is None else _span(log.times),
+            "time span": "no times" if log.times is None else time_span(log.times),
         }
     if log.columns:
         lines["columns"] = "; ".join(f"{role}: {name}" for role, name in log.columns.items())
@@ -37,7 +37,8 @@ def _degrees(ends: np.ndarray, partners: str) -> str:
     return f"{partners} each: {counts.min():,} to {counts.max():,}, median {np.median(counts):,g}"
 
 
-def _span(times: np.ndarray) -> str:
+def time_span(times: np.ndarray) -> str:
+    """The first and the last of ``times``, in words."""
     first, last = times.min(), times.max()
     if times.dtype.kind == "M":
         return f"{pd.Timestamp(first)} to {pd.Timestamp(last)}"

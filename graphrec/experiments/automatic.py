@@ -3,6 +3,7 @@
 import copy
 import sys
 import time
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -22,9 +23,9 @@ from graphrec.models import GFCF, Blend, BuyAgain, Model, Popularity, Ranker, Tr
 from graphrec.models.cost import Speed
 from graphrec.serving import Recommender
 from graphrec.training import warm
-from graphrec.training.backtest import FOLLOW_UP
+from graphrec.training.backtest import FOLLOW_UP, OUTGROWN
 from graphrec.training.fitting import fit_and_score
-from graphrec.training.holdout import Aim, Fold, aim_for, hold_out, without_repeats
+from graphrec.training.holdout import Aim, Fold, aim_for, hold_out, occasions, without_repeats
 from graphrec.training.learning import Fitted, learn
 from graphrec.training.options import Options
 
@@ -34,6 +35,8 @@ DEFAULT_BUDGET, ROWS_PER_SECOND = 120, 5000
 HOP_SHARE, MIN_USERS, MAX_USERS = 0.003, 500, 20_000
 #: Repeats count if at least this share of the rows are. Fewer are taken for slips and re-ratings.
 MIN_REPEATS = 0.05
+#: A choice that was made on fewer rows than this is not worth keeping.
+SMALL_LOG = 500
 
 
 @torch.inference_mode(False)
@@ -85,17 +88,27 @@ def auto(
     )
 
     # The course of the search follows this process's clock, which other workers do not share.
-    with distributed.alone():
-        if warm_start is not None and repeats in (None, warm_start.repeats):
+    with distributed.alone(), options.on_device():
+        if warm_start is not None and _still_suits(warm_start, log, repeats):
             return record.attached(_refreshed(warm_start, log, horizon, options, record))
-        if warm_start is not None:  # Its choices were made for another task, but its rows stay.
-            log = warm.grown(warm_start, log)
+        if warm_start is not None:
+            record.decisions.append(
+                "The warm start gives only its rows: its choices are out of date"
+            )
+            log = warm.grown(warm_start, log)[0]
+            aim = aim_for(log, task, horizon, "top-n")
         record.decisions.append(f"Task: {aim}, {_why(aim, task, horizon, log)}")
         options = replace(options, task=_task(log, aim, repeats, horizon, record))
         whole = Fold(log, None, options)
         fitted = _forecast(whole, horizon, options, record) if aim == "future" else None
         fitted = fitted or _search(whole, aim == "next-item", options, record)
         return record.attached(fitted.serving(whole))
+
+
+def _still_suits(old: Recommender, log: Interactions, repeats: bool | None) -> bool:
+    """Not if the task is another, or if it was chosen on a log so small that a search is cheap."""
+    rows = len(old.histories.values)
+    return repeats in (None, old.repeats) and not (rows < SMALL_LOG and len(log) > OUTGROWN * rows)
 
 
 def _why(aim: Aim, asked: Aim | None, horizon: Duration | None, log: Interactions) -> str:
@@ -116,6 +129,12 @@ def _task(
         if span < np.inf:
             how = "as asked" if horizon else f"the span of the last {WINDOW_SHARE:.0%} of the rows"
             record.decisions.append(f"Horizon: {horizon or clock.duration(span)}, {how}")
+        if np.quantile(ages, 0.01, method="higher") > ages.max() / 2:
+            warnings.warn(
+                "a few rows lie further ahead than all the others span, and they set what counts "
+                "as now: if their times are wrong, mend or drop them",
+                stacklevel=4,
+            )
         if repeats is None:
             # The last window has no say, unless the log is too short to be split at all.
             earlier = ages > span if horizon is None else ages >= span
@@ -131,10 +150,7 @@ def _task(
 
 def _share_of_repeats(log: Interactions) -> float:
     """Rows of one pair at one time, such as two lines of an order, count as one."""
-    by_time = log.time_order()
-    order, new_pair = arrays.sort_runs(log.pair_keys()[by_time])
-    new_time = arrays.run_starts(np.asarray(log.times)[by_time[order]])
-    return float(1 - new_pair.sum() / (new_pair | new_time).sum())
+    return 1 - len(arrays.distinct(log.pair_keys())) / (int(occasions(log).max()) + 1)
 
 
 def _forecast(
@@ -142,9 +158,8 @@ def _forecast(
 ) -> Fitted | None:
     """``None`` if the log has no future to learn from."""
     if len(folds := last_folds(whole.train, horizon, options)) == 2:
-        record.decisions.append(
-            "The table is from the last window but one, and the held-out scores from the last"
-        )
+        for use, fold in zip(("Scored on", "Chosen on, as in the table"), folds, strict=True):
+            record.window(use, fold)
         return Forecast([whole, *folds], horizon, options, record).run()
     cause = "the log is too short for two windows in which a known user has a known item"
     record.decisions.append(
@@ -175,24 +190,27 @@ def _refreshed(
 ) -> Recommender:
     """The model of ``old``, fitted on. Its score is that of ``old`` on the rows that it lacks."""
     start, options = time.monotonic(), replace(options, task=old.task)
-    record.decisions.append("Kept from the warm start: the model, its settings and repeats")
-    model = old.model.unfitted()
+    record.decisions.append("Kept from the warm start: the task, the model and its settings")
+    model = old.model
     if horizon is not None and isinstance(model, Ranker):
         model = model.altered({"horizon": horizon})
-    stored = old.histories.to_log(old.users, old.items)
+    stored = old.to_log()
     if has_moments(stored, log):
         new = log.take(np.asarray(log.times) > np.asarray(stored.times).max())
         fold = Fold(stored, without_repeats(new, stored, old.task), options)
         if fold.validation is not None:
-            record.decisions.append("The held-out scores are the warm start's, on the later rows")
+            record.window("Scored, before this fit, on", fold)
             on_device = (
                 old.model if old.model.device == options.device else copy.deepcopy(old.model)
             )
             record.score = fold.validation(on_device.to(options.device))
-            if earlier := last_folds(stored, horizon, options)[:1]:
+            if earlier := last_folds(stored, horizon, options, count=1):
+                record.window("The rules chosen on, as in the table", earlier[0])
                 Forecast([fold, fold, *earlier], horizon, options, record).rules(
                     "Popularity", "BuyAgain"
                 )
-    rec = fit_and_score(model, log, None, replace(options, length=FOLLOW_UP), warm_start=old)[0]
+    options = replace(options.changed(old.arguments), length=FOLLOW_UP)
+    rec = fit_and_score(model, log, None, options, warm_start=old)[0]
+    rec = rec if old.index is None else rec.with_index(old.index.breadth)
     record.tried(model, np.nan, time.monotonic() - start, "(kept)")["weight"] = 1.0
     return rec

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from graphrec.models import EASE, BuyAgain, Model, Popularity, Ranker, SASRec
 from graphrec.models.cost import Speed
 from graphrec.training import backtest
 from graphrec.training.backtest import CUT_OFFS, FOLLOW_UP, HEAD, Backtest
-from graphrec.training.holdout import Fold, windows
+from graphrec.training.holdout import Fold
 from graphrec.training.learning import Fitted, learn
 from graphrec.training.options import Options
 
@@ -31,6 +30,9 @@ HALF_LIVES = {
     "BuyAgain": (0.5, 1.5, 5, 15, 150),
     "EASE": (0.15, 0.5, 2, 8, 50),
 }
+#: A window to choose or to score on is widened to this many rows, and a rule needs this many users
+#: in it to prove itself.
+MIN_ROWS, MIN_USERS = 200, 30
 #: The share of the budget that tuning one rule may take.
 RULE_SHARE = 0.08
 #: The share of the time that is left with which a ranker is planned, since estimates are rough.
@@ -54,10 +56,11 @@ class Contender:
     backtest: Backtest | None = None
 
 
-def last_folds(log: Interactions, horizon: Duration | None, options: Options) -> list[Fold]:
-    """The last two windows in which a known user had a known item; fewer if there are none."""
-    parts = islice(windows(log, options.task, horizon), 2 * CUT_OFFS)
-    return list(islice(backtest.usable(parts, options), 2))
+def last_folds(
+    log: Interactions, horizon: Duration | None, options: Options, count: int = 2
+) -> list[Fold]:
+    """The last windows in which a known user had a known item; fewer if there are none."""
+    return backtest.cut_offs(log, horizon, options, count, MIN_ROWS)
 
 
 class Forecast:
@@ -207,4 +210,4 @@ def _is_clearly_better(rule: Contender, ranker: Contender) -> bool:
     had the fewest cut-offs to learn from, so anything less is taken for noise.
     """
     gains = rule.scores - ranker.scores
-    return bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
+    return len(gains) >= MIN_USERS and bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))

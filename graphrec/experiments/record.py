@@ -8,9 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from graphrec.data.summary import time_span
 from graphrec.models import Model
 from graphrec.models.composite import Composite
 from graphrec.serving import Recommender
+from graphrec.training.holdout import Fold
 
 COLUMNS = ["model", "settings", "score", "seconds", "weight", "note"]
 
@@ -33,10 +35,20 @@ class Record:
         own, usual = model.settings(), inspect.signature(type(model)).parameters
         if isinstance(model, Composite):
             own["members"] = "+".join(type(member).__name__ for member in model.members)
-        shown = {n: v for n, v in (own | shown).items() if n in shown or v != usual[n].default}
+        shown = {
+            n: v
+            for n, v in (own | shown).items()
+            if n in shown or (n in usual and v != usual[n].default)
+        }
         settings = " ".join(f"{name}={value}" for name, value in shown.items())
         row = {"model": type(model).__name__, "settings": settings}
         return self._add(row | {"score": score, "seconds": seconds, "note": note})
+
+    def window(self, use: str, fold: Fold) -> None:
+        """Say which rows had this ``use``."""
+        assert fold.val is not None and fold.val.times is not None and fold.validation is not None
+        users = len(fold.validation.query)
+        self.decisions.append(f"{use}: {time_span(fold.val.times)}, {users:,} returning users")
 
     def left_out(self, name: str, reason: str) -> None:
         """Add a model that was not tried."""
@@ -106,7 +118,7 @@ class AutoRecommender(Recommender):
         else:
             labels = {"Popularity": "popularity", "BuyAgain": "buy again"}
             rules = ", ".join(f"{labels.get(n, n)}: {s:.4f}" for n, s in self.rules.items())
-            summary.append(f"Held-out {self.metric}: {self.score:.4f} ({rules})")
+            summary.append(f"Held-out {self.metric}: {self.score:.4f}" + (rules and f" ({rules})"))
         return "\n\n".join(filter(None, [*parts, "\n".join(summary)]))
 
     def _best_trials(self) -> pd.DataFrame:

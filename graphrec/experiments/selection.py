@@ -64,7 +64,7 @@ class Selection:
         assert fold.validation and options.time_limit and options.deadline
         self.fold, self.validation, self.speed, self.record = fold, fold.validation, speed, record
         self.budget, self.deadline = options.time_limit, options.deadline
-        self.options = options.of_member({"time_limit": None})
+        self.options = options.changed({"time_limit": None})
         self.users = len(self.validation.query)
         self.noisy = len(self.validation.truth.values) < MIN_PAIRS
         start = time.monotonic()
@@ -199,7 +199,7 @@ class Selection:
             # A shorter run takes larger steps.
             arguments["epochs"] = math.ceil(share * recipe.epochs)
             arguments["lr"] = recipe.lr * min(share**-0.5, 3)
-        fitted = learn(model, self.fold, self.options.of_member(arguments | {"time_limit": limit}))
+        fitted = learn(model, self.fold, self.options.changed(arguments | {"time_limit": limit}))
         seconds = time.monotonic() - start
         hurried = share < 1 or seconds > 0.95 * limit
         solving = seconds * (1 - FIRST_RUN) / FIRST_RUN if hurried else seconds
@@ -216,4 +216,4 @@ class Selection:
             if trial.hurried or limit < 0.7 * trial.solving:
                 # There is no time to start over, so the held-out rows join what has been learned.
                 arguments |= {"start": trial.fitted.as_start(self.fold), "lr": recipe.lr / 2}
-        return relearn(trial.fitted.choice, whole, self.options.of_member(arguments))
+        return relearn(trial.fitted.choice, whole, self.options.changed(arguments))

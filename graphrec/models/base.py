@@ -41,10 +41,6 @@ class Model(Scorer, nn.Module):
         """An unfitted model with other ``settings``."""
         return type(self)(**self.settings() | dict(settings)) if settings else self
 
-    def unfitted(self) -> Self:
-        """A new model with the same settings."""
-        return type(self)(**self.settings())
-
     def twin(self) -> Self:
         """A copy that shares this model's tensors and parts until it is given others."""
         twin = copy.copy(self)

@@ -78,13 +78,10 @@ class Composite(Model):
 
     @property
     def device(self) -> torch.device:
-        return self.members[0].device
+        return self.members[0].device if len(self.members) else super().device
 
     def altered(self, settings: Mapping[str, Any]) -> Self:
         return super().altered({"members": self.entries() or None} | dict(settings))
-
-    def unfitted(self) -> Self:
-        return self.altered({"members": [(one.unfitted(), own) for one, own in self.entries()]})
 
     def memory(self, data: Feedback, recipe: Recipe | None) -> tuple[int, str]:
         """The need of the largest member. Each is checked again when its turn comes."""

@@ -63,6 +63,12 @@ class VectorModel(Model):
         self.lengths, self.sharpness = scales * lengths, lengths / temperature
         self.kappa = lengths.new_tensor(kappa)
 
+    def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
+        raise ValueError(
+            "warm_start holds only the vectors of a model of your own: load it whole, with "
+            "load(path, model=...)"
+        )
+
     def enrol(self, query: Query) -> Self:
         everyone = torch.arange(len(self.users), device=query.users.device)
         if torch.equal(query.users, everyone):

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from graphrec import models
+from graphrec import losses, models
 from graphrec.data.feedback import Query, Sizes
 from graphrec.models import Model
+from graphrec.models.composite import Composite
 from graphrec.models.vectors import VectorModel
 from graphrec.randomness import rewinding
 from graphrec.serving import lists
@@ -22,6 +23,7 @@ from graphrec.serving import lists
 Blueprint = dict[str, Any]
 
 _WEIGHTS, _VECTORS = "model/", "vectors/"
+_LOSSES = {name: getattr(losses, name) for name in ("BPR", "BCE", "Softmax", "CrossEntropy")}
 
 
 class MismatchError(ValueError):
@@ -107,7 +109,9 @@ def _encode(value: Any, paths: dict[int, str]) -> Any:
             settings = {key: _encode(one, paths) for key, one in value.settings().items()}
         except _CustomError:
             return {"class": name, "path": paths[id(value)], "ordered": value.needs_time}
-        return {"class": name, "settings": settings}
+        own = value.arguments if isinstance(value, Composite) else []
+        members = {"arguments": list(map(encode_arguments, own))} if any(own) else {}
+        return {"class": name, "settings": settings} | members
     if isinstance(value, np.generic | np.ndarray | Tensor):
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
@@ -131,7 +135,26 @@ def _decode(value: Any, parts: dict[str, Model]) -> Any:
     if (kind := saved_class(value["class"])) is None:
         raise ValueError(f"this version of graphrec has no model called {value['class']!r}")
     settings = {key: _decode(one, parts) for key, one in value["settings"].items()}
+    if "arguments" in value:
+        own = map(decode_arguments, value["arguments"])
+        settings["members"] = zip(settings["members"], own, strict=True)
     return kind(**settings)
+
+
+def encode_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Arguments of ``fit`` as JSON holds them. A loss of the caller's own is left out."""
+    plain = {n: x for n, x in arguments.items() if isinstance(x, bool | int | float | str)}
+    if type(loss := arguments.get("loss")) in _LOSSES.values():
+        fields = {name: _encode(x, {}) for name, x in vars(loss).items()}
+        plain["loss"] = {"class": type(loss).__name__, "settings": fields}
+    return plain
+
+
+def decode_arguments(plain: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of :func:`encode_arguments`."""
+    if not isinstance(loss := plain.get("loss"), dict):
+        return plain
+    return plain | {"loss": _LOSSES[loss["class"]](**loss["settings"])}
 
 
 def customs(value: Any) -> Iterator[Blueprint]:

@@ -12,7 +12,8 @@ def from_version_1(
     manifest: dict[str, Any], tensors: dict[str, Tensor], tables: dict[str, pa.Table]
 ) -> None:
     """Add, in place, what version 1 did not record."""
-    manifest |= {"task": {"repeats": False}, "positions": False}
+    manifest |= {"task": {"repeats": False}, "positions": False, "arguments": {}}
+    manifest["untrained"] = len(tables["interactions"])  # Any of them may have been.
     tables["inherited"] = tables["interactions"].slice(0, 0)
     for custom in customs(manifest["model"]):
         # Of all models, only those that read sequences had this buffer.

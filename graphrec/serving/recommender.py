@@ -72,7 +72,10 @@ class Recommender(storage.Contents):
         users, histories = _known_rows(train + val if val is not None else train, train.items)
         if val is not None and len(val):
             model = _enrolled(model, torch.from_numpy(train.users.numbers(users)), histories, task)
-        return cls(model, users, train.items, histories, history, sizes, task, recipe=recipe)
+        untrained = len(histories.values) - len(train)
+        return cls(
+            model, users, train.items, histories, history, sizes, task, untrained, recipe=recipe
+        )
 
     def with_model(self, model: Model) -> "Recommender":
         """The same users and items, served by another fitted model that numbers them alike."""
@@ -82,6 +85,14 @@ class Recommender(storage.Contents):
     def repeats(self) -> bool:
         """Whether a user's own items can be in their list, unless ``exclude_seen`` says."""
         return self.task.repeats
+
+    def to_log(self) -> Interactions:
+        """Every row that this recommender knows, user by user."""
+        rows = self.histories
+        owners = np.arange(len(rows)).repeat(rows.lengths.numpy())
+        return Interactions._numbered(
+            (self.users, owners), (self.items, rows.values.numpy()), rows.times
+        )
 
     def __repr__(self) -> str:
         return (
@@ -211,7 +222,8 @@ class Recommender(storage.Contents):
         numbers = places.new_full((len(users),), -1)
         numbers[places], numbers[new_places] = torch.arange(len(places)), -1
         model = _enrolled(self.model, numbers, histories, self.task)
-        return replace(self, model=model, users=users, histories=histories)
+        untrained = self.untrained + len(new.values)
+        return replace(self, model=model, users=users, histories=histories, untrained=untrained)
 
     @torch.no_grad()
     def embeddings(self) -> Embeddings:

@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,8 @@ class Contents:
     """What a folder holds, which is all that a ``Recommender`` serves from.
 
     Attributes:
+        untrained: How many rows of the histories came after training, from ``val`` or ``update``.
+        arguments: Those of ``fit`` that say how the model was trained.
         inherited: Rows that the model has learned from only through a warm start, and that the
             histories cannot vouch for. ``evaluate`` refuses to score them.
     """
@@ -53,6 +55,8 @@ class Contents:
     history: pd.DataFrame
     sizes: Sizes
     task: Task
+    untrained: int = 0
+    arguments: dict[str, Any] = field(default_factory=dict)
     index: Index | None = None
     inherited: Interactions | None = None
 
@@ -102,6 +106,8 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
             "model": model,
             "sizes": contents.sizes._asdict(),
             "task": asdict(contents.task),
+            "arguments": blueprint.encode_arguments(contents.arguments),
+            "untrained": contents.untrained,
             "positions": bool(histories.times and histories.times.counted_in),
             "shared": shared,
             "index_breadth": index.breadth if index else None,
@@ -165,6 +171,8 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
             tables["training"].to_pandas(),
             sizes,
             Task(**manifest["task"]),
+            manifest["untrained"],
+            blueprint.decode_arguments(manifest["arguments"]),
             None if breadth is None else Index.from_tensor(tensors["index"], breadth),
             Interactions._numbered((users, owners), (items, values), times)
             if len(owners)

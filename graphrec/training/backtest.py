@@ -99,6 +99,7 @@ class Backtest:
             derived(options.seed),
             seconds=options.within(share).seconds,
             show_progress=options.progress,
+            on_epoch=options.on_epoch,
         ).run()
         return judge, progress.history
 
@@ -118,6 +119,7 @@ class Backtest:
         judge, rows = (judge, []) if judge else self.judge(0)
         members, validation = self._fit_members(0), self.folds[0].validation
         ranker, score = self._assembled(0, members, judge), math.nan
+        ranker.arguments = [member.arguments for member in members]
         if validation is not None:
             score, last = validation(ranker), rows.pop() if rows else {"stage": "rank", "epoch": 1}
             rows.append(last | {validation.name: score})
@@ -171,7 +173,7 @@ def learn_ranker(model: Ranker, fold: Fold, options: Options) -> Fitted:
     """The judge from earlier cut-offs, or from hidden rows; the members from all training rows."""
     ranker, start = model, options.start
     if start is not None and isinstance(old := start.model, Ranker):
-        members = model.entries() or old.unfitted().entries()
+        members = model.entries() or old.entries()
         ranker = model.altered({"members": members, "horizon": model.horizon or old.horizon})
         same = start.task == options.task and repr(ranker) == repr(old)
         if same and len(fold.train) < OUTGROWN * int(old.judge.rows):
@@ -185,11 +187,15 @@ def learn_ranker(model: Ranker, fold: Fold, options: Options) -> Fitted:
 
 
 def cut_offs(
-    log: Interactions, horizon: Duration | None, options: Options, count: int = CUT_OFFS
+    log: Interactions,
+    horizon: Duration | None,
+    options: Options,
+    count: int = CUT_OFFS,
+    rows: int = MIN_ROWS,
 ) -> list[Fold]:
-    """Up to ``count`` folds of ``log`` to learn from, the latest first."""
-    parts = windows(log, options.task, horizon, least=max(min(MIN_ROWS, len(log) // 10), 1))
-    return list(islice(usable(islice(parts, 2 * count), options), count))
+    """Up to ``count`` folds of ``log`` to learn from, the latest first, widened to ``rows``."""
+    parts = windows(log, options.task, horizon, least=max(min(rows, len(log) // 10), 1))
+    return list(islice(usable(islice(parts, count + CUT_OFFS), options), count))
 
 
 def usable(parts: Iterable[Parts], options: Options) -> Iterator[Fold]:

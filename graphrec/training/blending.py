@@ -31,7 +31,7 @@ def learn_blend(model: Blend, fold: Fold, options: Options) -> Fitted:
     """Without validation rows or weights, some rows are held out to choose the weights on."""
     weights, count = model.weights, len(model.members)
     members = Members(model, fold, options, count)
-    if fold.val is None and weights is None and options.start is not None:
+    if fold.validation is None and weights is None and options.start is not None:
         # The old members have seen whatever could be held out, so the old weights stay.
         weights = options.start.model.settings()["weights"]
     elif fold.val is None and weights is None:
@@ -56,7 +56,7 @@ def learn_blend(model: Blend, fold: Fold, options: Options) -> Fitted:
 
 def blended(members: Sequence[Fitted], weights: Sequence[float]) -> Fitted:
     """One model from several that were fitted to the same rows."""
-    model = Blend([member.model for member in members], weights).eval()
+    model = Blend([(member.model, member.arguments) for member in members], weights).eval()
     choice = Blend([member.choice for member in members], weights)
     return Fitted(model, joined_history(members), (choice, {}))
 

@@ -111,11 +111,13 @@ def fit_and_score(
     if not isinstance(refit, int | np.bool_):
         raise TypeError(f"refit must be True or False, not {refit!r}")
     val = _checked_logs(model, train, val)
+    new, spoilt = train, None
     if warm_start is not None:
         warm.require_match(model, warm_start)
         repeats = warm_start.repeats if repeats is None else repeats
-        new, train = train if val is None else train + val, warm.grown(warm_start, train, val)
-        val = val if val is None or train.timed else val._with_times(None)
+        if val is not None:
+            new, spoilt = train + val, warm.learned_by(warm_start, val)
+        train, val = warm.grown(warm_start, train, val)
         options = replace(options, start=Start.of(warm_start))
     options = replace(options, task=Task(False if repeats is None else repeats))
     if isinstance(model, BuyAgain) and repeats is None:
@@ -126,13 +128,14 @@ def fit_and_score(
         )
     distributed.join(options.device)
 
-    fold = Fold(train, val, options)
-    if refit and val is not None:
-        first, fold = fold, Fold(train + val, None, options)
-        fitted = learn_twice(model, first, fold, options)
-    else:
-        fitted = learn(model, fold, options)
-    rec = fitted.serving(fold)
+    with options.on_device():
+        fold = Fold(train, val, options, spoilt)
+        if refit and val is not None:
+            first, fold = fold, Fold(train + val, None, options)
+            fitted = learn_twice(model, first, fold, options)
+        else:
+            fitted = learn(model, fold, options)
+        rec = fitted.serving(fold)
     if warm_start is not None:
         rec = replace(rec, inherited=warm.inherited(warm_start, new, rec))
     return rec, fitted.score

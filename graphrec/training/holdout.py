@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from graphrec import checks
-from graphrec.data import Interactions, split
+from graphrec.data import Interactions, arrays, split
 from graphrec.data.clock import WINDOW_SHARE, Clock, Duration
 from graphrec.data.feedback import Feedback
 from graphrec.data.interactions import require_times
@@ -23,12 +23,22 @@ Parts = tuple[Interactions, Interactions]
 
 
 class Fold:
-    """Training rows and held-out ones, in the forms that all models fitted to them share."""
+    """Training rows and held-out ones, in the forms that all models fitted to them share.
 
-    def __init__(self, train: Interactions, val: Interactions | None, options: Options) -> None:
+    Args:
+        spoilt: A mask of the rows of ``val`` that must not judge a model.
+    """
+
+    def __init__(
+        self,
+        train: Interactions,
+        val: Interactions | None,
+        options: Options,
+        spoilt: np.ndarray | None = None,
+    ) -> None:
         self.train, self.val = train, val if val is not None and len(val) else None
         self.data = Feedback.from_log(train, options.task).to(options.device)
-        self.metric = options.metric
+        self.metric, self.spoilt = options.metric, spoilt
 
     def blind(self) -> "Fold":
         """The same without the held-out rows."""
@@ -39,9 +49,10 @@ class Fold:
     @cached_property
     def validation(self) -> Validation | None:
         """``None`` unless some held-out item could be recommended to its user."""
-        if self.val is None:
+        val = self.val if self.val is None or self.spoilt is None else self.val.take(~self.spoilt)
+        if not val:
             return None
-        validation = Validation(self.train, self.data, self.val, self.metric)
+        validation = Validation(self.train, self.data, val, self.metric)
         return validation if validation.reachable else None
 
 
@@ -51,6 +62,11 @@ def aim_for(log: Interactions, asked: Aim | None, horizon: Duration | None, othe
     aim = asked or ("future" if real or horizon is not None else otherwise)
     if checks.one_of("task", aim, "future", "top-n", "next-item") != "top-n":
         require_times(log, checks.option("task", aim))
+    if aim == "future" and log._times and log._times.counted_in:
+        raise ValueError(
+            "positions do not say what came later across users: use "
+            f"{checks.option('task', 'next-item')}, or a log with times"
+        )
     if horizon is not None and aim != "future":
         raise ValueError(f"a horizon is only for {checks.option('task', 'future')}: leave it out")
     return aim
@@ -133,8 +149,22 @@ def _last_baskets(log: Interactions) -> Parts:
 
 
 def _random_rows(log: Interactions, seed: int) -> Parts:
-    """A random fifth of the rows, so that a pair can be on both sides. Each user keeps one."""
-    random = np.random.default_rng(seed)
+    """A random fifth of the rows, so that a pair can be on both sides. Each user keeps one.
+
+    The rows of a pair at one time stay together.
+    """
+    random, groups = np.random.default_rng(seed), occasions(log)
     held, order = random.random(len(log)) < 0.2, random.permutation(len(log))
-    held[order[np.unique(log.user_numbers[order], return_index=True)[1]]] = False
-    return log.take(~held), log.take(held)
+    held[groups[order[np.unique(log.user_numbers[order], return_index=True)[1]]]] = False
+    return log.take(~held[groups]), log.take(held[groups])
+
+
+def occasions(log: Interactions) -> np.ndarray:
+    """A number from 0 for each row, which it shares with those of the same pair and time."""
+    if log.times is None:
+        return np.arange(len(log))
+    by_time, numbers = log.time_order(), np.empty(len(log), np.int64)
+    order, new_pair = arrays.sort_runs(log.pair_keys()[by_time])
+    order = by_time[order]
+    numbers[order] = (new_pair | arrays.run_starts(log.times[order])).cumsum() - 1
+    return numbers

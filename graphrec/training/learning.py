@@ -5,8 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any
 
@@ -36,6 +35,7 @@ class Fitted:
     Attributes:
         choice: What repeats this fit without validation, with all that validation chose.
         score: On validation; NaN if there was none.
+        arguments: Those of ``fit`` that said how to train it.
     """
 
     model: Model
@@ -43,6 +43,7 @@ class Fitted:
     choice: Choice
     score: float = math.nan
     recipe: Recipe | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
 
     def as_start(self, fold: Fold) -> Start:
         """This model, which was fitted to ``fold``, for another to take over from."""
@@ -50,7 +51,7 @@ class Fitted:
 
     def serving(self, fold: Fold) -> Recommender:
         """The recommender, for which the held-out rows of ``fold`` are history too."""
-        return Recommender.from_logs(
+        rec = Recommender.from_logs(
             self.model,
             fold.train,
             fold.val,
@@ -58,6 +59,7 @@ class Fitted:
             recipe=self.recipe,
             task=fold.data.task,
         )
+        return replace(rec, arguments=self.arguments)
 
 
 @singledispatch
@@ -68,47 +70,48 @@ def learn(model: Model, fold: Fold, options: Options) -> Fitted:
     if recipe and fold.val is not None and validation is None:
         warnings.warn(
             "val cannot choose an epoch, so the last is kept: none of its rows has a user and "
-            "an item from train that train does not already pair",
+            "an item from train that neither train nor a warm start already pairs",
             stacklevel=5,
         )
-    with torch.cuda.device(data.device) if data.device.type == "cuda" else nullcontext():
-        with seeding(options.seed, data.device):
-            fitted = _started(model, fold, recipe, options.start)
-            stages = fitted.objectives(data, recipe) if recipe else []
-        if not stages:
-            row = {"stage": stage_name("train", options), "epoch": 1, "loss": math.nan}
-            row["seconds"] = time.monotonic() - started
-            score = validation(fitted) if validation else math.nan
-            row |= {validation.name: score} if validation else {}
-            return Fitted(fitted, pd.DataFrame([row]), (model, {}), score)
+    with seeding(options.seed, data.device):
+        fitted = _started(model, fold, recipe, options.start)
+        stages = fitted.objectives(data, recipe) if recipe else []
+    if not stages:
+        row = {"stage": stage_name("train", options), "epoch": 1, "loss": math.nan}
+        row["seconds"] = time.monotonic() - started
+        score = validation(fitted) if validation else math.nan
+        row |= {validation.name: score} if validation else {}
+        return Fitted(fitted, pd.DataFrame([row]), (model, {}), score)
 
-        planned, history = stages[-1].recipe.epochs, []
-        epochs = math.ceil(round(options.length * planned, 6))
-        stages[-1].recipe = replace(stages[-1].recipe, epochs=epochs)
-        steps = [stage.recipe.epochs * stage.steps_per_epoch for stage in stages]
-        for number, stage in enumerate(stages):
-            name = stage_name(stage.name, options)
-            progress = Loop(
-                fitted,
-                stage,
-                name,
-                derived(options.seed, number),
-                validation=validation if stage is stages[-1] else None,
-                checkpoint=_checkpoint(model, stages[: number + 1], fold, options),
-                seconds=options.within(steps[number] / max(sum(steps[number:]), 1)).seconds,
-                show_progress=options.progress,
-                on_epoch=options.on_epoch,
-            ).run()
-            history += progress.history
+    planned, history = stages[-1].recipe.epochs, []
+    epochs = math.ceil(round(options.length * planned, 6))
+    stages[-1].recipe = replace(stages[-1].recipe, epochs=epochs)
+    steps = [stage.recipe.epochs * stage.steps_per_epoch for stage in stages]
+    for number, stage in enumerate(stages):
+        name = stage_name(stage.name, options)
+        progress = Loop(
+            fitted,
+            stage,
+            name,
+            derived(options.seed, number),
+            validation=validation if stage is stages[-1] else None,
+            checkpoint=_checkpoint(model, stages[: number + 1], fold, options),
+            seconds=options.within(steps[number] / max(sum(steps[number:]), 1)).seconds,
+            show_progress=options.progress,
+            on_epoch=options.on_epoch,
+        ).run()
+        history += progress.history
     length = math.ceil(progress.best_position or progress.position) / planned
     score = progress.best_score if validation else math.nan
-    return Fitted(fitted, pd.DataFrame(history), (model, {"length": length}), score, recipe)
+    return Fitted(
+        fitted, pd.DataFrame(history), (model, {"length": length}), score, recipe, options.training
+    )
 
 
 def relearn(choice: Choice, whole: Fold, options: Options) -> Fitted:
     """Fit again, to more rows. A schedule is run through in the epochs that validation chose."""
     model, chosen = choice
-    return learn(model, whole, replace(options.of_member(chosen), again=True))
+    return learn(model, whole, replace(options.changed(chosen), again=True))
 
 
 def learn_twice(model: Model, fold: Fold, whole: Fold, options: Options) -> Fitted:

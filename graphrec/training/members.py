@@ -8,7 +8,7 @@ import pandas as pd
 from graphrec.models.composite import Composite
 from graphrec.training.holdout import Fold
 from graphrec.training.learning import Fitted, learn, require_feasible
-from graphrec.training.options import Options, Start
+from graphrec.training.options import Options, Start, check_own
 
 
 class Members:
@@ -22,7 +22,9 @@ class Members:
         self.entries, self.options = model.entries(), options
         self.fits_left = fits
         for member, own in self.entries:  # before any work, and again when its turn comes
-            require_feasible(member, fold, options.of_member(own))
+            if not options.again:
+                check_own(own)
+            require_feasible(member, fold, options.changed(own))
 
     def start(self, number: int) -> Start | None:
         """The member's part of the warm start."""
@@ -41,7 +43,7 @@ class Members:
             length=length * shared.length,
         )
         self.fits_left -= 1
-        fitted = learn(member, fold, options.of_member(own))
+        fitted = learn(member, fold, options.changed(own))
         return replace(fitted, choice=(fitted.choice[0], own | fitted.choice[1]))
 
 

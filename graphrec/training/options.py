@@ -3,7 +3,8 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,8 +35,11 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "checkpoint": ((str, os.PathLike), "the path of a folder"),
     "on_epoch": (Callable, "a function that takes a row of history"),
 }
-#: What a member cannot have a value of its own for.
-_SHARED = {"refit", "metric", "device", "repeats"}
+#: Those that say how a model is trained, which a recommender remembers.
+_TRAINING = ("loss", "large", *_OF_RECIPE)
+#: The arguments of ``fit`` that a member can have values of its own for, and those that it cannot.
+_OWN = {*_TRAINING, "time_limit", "seed", "checkpoint", "progress", "on_epoch"}
+_SHARED = {"refit", "metric", "device", "repeats", "warm_start"}
 
 
 class Start(NamedTuple):
@@ -98,19 +102,19 @@ class Options:
         object.__setattr__(self, "seed", checks.seed(self.seed))
         object.__setattr__(self, "device", _device(self.device))
 
-    def of_member(self, arguments: Mapping[str, Any]) -> "Options":
-        """These options, overridden by a member's own arguments of ``fit``."""
-        own = dict(arguments)
-        if shared := _SHARED & own.keys():
-            raise ValueError(f"all members share {', '.join(sorted(shared))}: pass that to fit")
-        if "warm_start" in own:
-            old = own.pop("warm_start")
-            own["start"] = old and Start.of(old)
-        if "time_limit" in own:
-            own["deadline"] = None
-        if strange := own.keys() - {one.name for one in fields(self)}:
-            raise TypeError(f"fit does not take {', '.join(sorted(strange))}")
-        return replace(self, **own)
+    def changed(self, arguments: Mapping[str, Any]) -> "Options":
+        """These options with other ``arguments``. A time limit among them counts from now."""
+        restarted: dict[str, Any] = {"deadline": None} if "time_limit" in arguments else {}
+        return replace(self, **restarted | dict(arguments))
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """The arguments that were given for how to train."""
+        return {name: getattr(self, name) for name in _TRAINING if getattr(self, name) is not None}
+
+    def on_device(self) -> AbstractContextManager[Any]:
+        """A block in which kernels are launched on ``device``."""
+        return torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
 
     @property
     def seconds(self) -> float | None:
@@ -139,6 +143,14 @@ class Options:
             every = scaled if recipe.falling else recipe.check_every
             chosen = {"patience": None, "check_every": max(every, 1)} | chosen
         return replace(recipe, **chosen)
+
+
+def check_own(arguments: Mapping[str, Any]) -> None:
+    """Raise unless a member of another model can have these ``arguments`` of ``fit``."""
+    if shared := _SHARED & arguments.keys():
+        raise ValueError(f"all members share {', '.join(sorted(shared))}: pass that to fit")
+    if strange := arguments.keys() - _OWN:
+        raise TypeError(f"fit does not take {', '.join(sorted(strange))}")
 
 
 def _device(device: str | torch.device | None) -> torch.device:

@@ -1,12 +1,19 @@
 """What a warm start hands on besides its weights: its rows."""
 
+import warnings
+
 import numpy as np
+import pandas as pd
 
 from graphrec.data import Interactions
-from graphrec.data.matching import has_moments, pairs_in, rows_in
+from graphrec.data.matching import are_known, has_moments, keys_in, rows_in
 from graphrec.models import Model
 from graphrec.models.composite import Composite
 from graphrec.serving import Recommender
+
+#: A new log replaces a period unless it lacks more than this many times the rows that it has there,
+#: and more than a few.
+MAX_LOSS, FEW_ROWS = 4, 20
 
 
 def require_match(model: Model, old: Recommender) -> None:
@@ -28,44 +35,80 @@ def _alike(new: Model, old: Model) -> bool:
     return sizes_agree and all(map(_alike, new.members, old.members))
 
 
-def grown(old: Recommender, train: Interactions, val: Interactions | None = None) -> Interactions:
-    """``train`` after those rows of ``old`` that the new logs do not replace.
+def grown(
+    old: Recommender, train: Interactions, val: Interactions | None = None
+) -> tuple[Interactions, Interactions | None]:
+    """``train`` after those rows of ``old`` that the new logs do not replace, and ``val`` to match.
 
-    They replace all rows from their first time on, so that a grown log doubles nothing. Where
-    times cannot be compared, they replace the pairs that they have.
+    A grown log so doubles nothing, and the latest rows alone lose nothing.
     """
-    stored, new = old.histories.to_log(old.users, old.items), train if val is None else train + val
-    if stored._times and new._times:
-        stored._times.require_comparable(new._times)
-    if has_moments(stored, new):
-        kept = stored.take(np.asarray(stored.times) < np.asarray(new.times).min())
-    else:
-        kept = stored.take(~pairs_in(stored, new))
+    stored, new = old.to_log(), train if val is None else train + val
+    if old.histories.can_place(new._times):
+        return _before(stored, new) + train, val
+    kept = stored.take(~_repeated_in(stored, new))
     if not len(kept):
-        return train
-    if not (kept.timed and train.timed):
-        return kept._with_times(None) + train._with_times(None)
-    return kept + train
+        return train, val
+    if kept._times and kept._times.counted_in and train.timed:
+        return kept + train, val
+
+    def as_now(log: Interactions) -> Interactions:
+        return log._with_times(old.histories.at_now(len(log)))
+
+    return kept + as_now(train.take(train.time_order())), val and as_now(val)
+
+
+def _before(stored: Interactions, new: Interactions) -> Interactions:
+    """The stored rows from before the first time of ``new``, unless that time is a straggler's."""
+    times, others = np.asarray(stored.times), np.asarray(new.times)
+    replaced = times >= others.min()
+    lost = replaced.copy()
+    lost[replaced] = ~rows_in(stored.take(replaced), new)
+    # An export of a period has about as many rows as were stored for it. A few late ones do not.
+    missing = np.count_nonzero(lost & (times <= others.max()))
+    if missing > max(MAX_LOSS * np.count_nonzero(others <= times.max()), FEW_ROWS):
+        return stored.take(~replaced | lost)
+    if lost.any():
+        warnings.warn(
+            f"the new log replaces the warm start's rows from its first time on, and lacks "
+            f"{lost.sum():,} of them, which are dropped",
+            stacklevel=6,
+        )
+    return stored.take(~replaced)
+
+
+def _repeated_in(stored: Interactions, new: Interactions) -> np.ndarray:
+    """A mask of each pair's latest stored rows, as many as ``new`` has of that pair."""
+    keys, theirs = keys_in(stored, new), np.sort(new.pair_keys())
+    counts = theirs.searchsorted(keys, side="right") - theirs.searchsorted(keys)
+    return pd.Series(keys).groupby(keys).cumcount(ascending=False).to_numpy() < counts
+
+
+def learned_by(old: Recommender, val: Interactions) -> np.ndarray:
+    """A mask of the rows of ``val`` that the weights of ``old`` have been trained on."""
+    seen = rows_in(val, old.to_log())
+    # As many rows as it has only served may be just those, as when it had the same ``val``.
+    seen &= seen.sum() > old.untrained
+    seen |= False if old.inherited is None else rows_in(val, old.inherited)
+    return seen & _has_weights(old.model)
 
 
 def inherited(old: Recommender, new: Interactions, rec: Recommender) -> Interactions | None:
-    """The rows that ``old`` had seen, and that ``rec``, fitted to ``new``, has no record of."""
-    if next(rec.model.parameters(), None) is None and not isinstance(rec.model, Composite):
-        return None  # It took nothing over but rows.
-    seen = old.histories.to_log(old.users, old.items)
+    """The rows that ``rec``, fitted to ``new``, knows only through ``old`` and cannot date."""
+    seen = old.to_log()
     if has_moments(seen, new):
         seen = seen.take(np.asarray(seen.times) >= np.asarray(new.times).min())
     else:
         seen = seen._with_times(None)
-    if old.inherited is not None:
-        comparable = has_moments(seen, old.inherited)
-        seen = (
-            seen + old.inherited
-            if comparable
-            else seen._with_times(None) + old.inherited._with_times(None)
-        )
+    if (more := old.inherited) is not None:
+        same = has_moments(seen, more)
+        seen = seen + more if same else seen._with_times(None) + more._with_times(None)
     # What was learned about a user or an item that is gone has gone with it.
-    users, items = rec.users.numbers(seen.users), rec.items.numbers(seen.items)
-    known = (users[seen.user_numbers] >= 0) & (items[seen.item_numbers] >= 0)
-    seen = seen.take(known & ~rows_in(seen, new))
-    return seen if len(seen) else None
+    kept = are_known(seen, rec.users, rec.items) & ~rows_in(seen, new)
+    if not _has_weights(rec.model):
+        kept &= rows_in(seen, rec.to_log())
+    return seen.take(kept) or None
+
+
+def _has_weights(model: Model) -> bool:
+    """Whether a warm start hands on more than rows."""
+    return next(model.parameters(), None) is not None or isinstance(model, Composite)

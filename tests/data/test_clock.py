@@ -51,6 +51,13 @@ def test_rolling_windows_follow_one_another(horizon):
     assert days(gr.split.rolling(daily(), horizon, 2, val=0)[0])[:2] == [[*range(24)], []]
 
 
+def test_rolling_takes_a_number_of_the_logs_own_units():
+    counted = gr.Interactions(
+        daily().to_frame().assign(time=lambda rows: rows["item"]), time="time"
+    )
+    assert days(gr.split.rolling(counted, 2, 1)[0])[1:] == [[26, 27], [28, 29]]
+
+
 def test_impossible_windows_are_named():
     with pytest.raises(ValueError, match="too short"):
         gr.split.by_time(daily(), val=0, test="30D")

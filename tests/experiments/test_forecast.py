@@ -86,6 +86,13 @@ def test_a_log_without_a_future_gets_a_model_and_the_reason(times, cause):
     assert rec.recommend("w", k=1)["item"].tolist() == ["b"]
 
 
+def test_a_row_from_the_far_future_is_pointed_out():
+    stray = pd.DataFrame({"user": [0], "item": [0], "time": [3_900_000_000]})
+    with pytest.warns(UserWarning, match="further ahead"):
+        rec = gr.auto(PAST + gr.Interactions(stray, time="time"), budget=1e-6)
+    assert len(rec.recommend(0)) == 10
+
+
 def test_a_warm_start_searches_nothing_and_scores_on_the_new_rows(rec, tmp_path):
     rec.save(tmp_path)
     fresh = gr.auto(LATER, warm_start=gr.load(tmp_path))

@@ -132,8 +132,12 @@ def test_a_graph_model_with_a_half_life_follows_a_change_of_taste(kind, how):
     own = [("x", f"a{n}", 0) for n in range(6)] + [("x", f"b{n}", 200) for n in range(2)]
     for half_life, genre in ((None, "a"), ("10D", "b")):
         rec = gr.fit(kind(4, half_life=half_life), dated(*fans, *own), epochs=100, **how)
-        assert rec.recommend("x")["item"][0][0] == genre
-        assert rec.recommend_for(dated(*own))["item"][0][0] == genre
+        everything = {"k": 16, "exclude_seen": False}
+        for lists in (
+            rec.recommend("x", **everything),
+            rec.recommend_for(dated(*own), **everything),
+        ):
+            assert lists.groupby(lists["item"].str[0])["score"].mean().idxmax() == genre
 
 
 @pytest.mark.parametrize("kind", [gr.TransitionGraph, gr.ChebyCF, gr.EASE])
@@ -170,7 +174,7 @@ def test_repeats_reach_lists_evaluation_validation_and_the_folder(tmp_path):
     assert gr.evaluate(rec, later, k=1)["hr@1"] == 1
     assert gr.fit(gr.BuyAgain(), train, later, repeats=True).history["ndcg@20"].tolist() == [1]
     with pytest.raises(ValueError, match="at the same time"):
-        gr.evaluate(rec, train)
+        gr.evaluate(rec, train + dated(("u", "new", 9)))
     with pytest.raises(TypeError, match="repeats must be True or False"):
         gr.fit(gr.EASE(), train, repeats="yes")
 

@@ -92,6 +92,8 @@ def test_format_2(log_of, tmp_path):
         "written_by": f"graphrec {gr.__version__}",
         "model": {"class": "Popularity", "settings": {"half_life": None}},
         "task": {"repeats": False},
+        "arguments": {},
+        "untrained": 0,
         "positions": False,
         "sizes": {"num_users": 2, "num_items": 2, "num_attributes": 0},
         "shared": {},

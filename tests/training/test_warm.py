@@ -8,6 +8,7 @@ import graphrec as gr
 from graphrec.data.task import Task
 from graphrec.training.holdout import hold_out
 
+pytestmark = pytest.mark.filterwarnings("ignore:the new log replaces")
 LOG = gr.datasets.synthetic(60, 40, 900)
 
 
@@ -20,7 +21,7 @@ def untimed(log):
 
 
 def rows(rec):
-    return rec.histories.to_log(rec.users, rec.items).to_frame()
+    return rec.to_log().to_frame()
 
 
 def histories(rec):
@@ -39,12 +40,64 @@ def test_the_latest_rows_an_overlap_and_the_grown_log_give_the_same(model):
         pd.testing.assert_frame_equal(rec.recommend(), recs[0].recommend())
 
 
+def test_a_late_row_among_the_latest_ones_erases_nothing():
+    early, _, late = gr.split.by_time(LOG, val=0, test=0.1)
+    straggler = pd.DataFrame({"user": [900], "item": [1], "time": [LOG.times.min() + 1]})
+    rec = mf(late + gr.Interactions(straggler, time="time"), warm_start=mf(early))
+    assert len(rows(rec)) == len(LOG) + 1
+
+
+def test_a_corrected_export_replaces_its_period_and_says_so():
+    period = gr.split.by_time(LOG, val=0, test=0.1)[2]
+    with pytest.warns(UserWarning, match="lacks 1 of them"):
+        rec = mf(period.take([0, *range(2, len(period))]), warm_start=mf(LOG))
+    assert len(rows(rec)) == len(LOG) - 1
+
+
+@pytest.mark.parametrize("time", [None, "time"])
+def test_rows_without_real_times_join_real_ones_now(time):
+    old = gr.fit(gr.TransitionGraph(half_life="9D"), LOG)
+    new = gr.Interactions(pd.DataFrame({"user": 900, "item": [3, 1], "time": [0, 1]}), time=time)
+    recs = [gr.fit(gr.TransitionGraph(half_life="9D"), new, warm_start=old)]
+    for rec in recs + ([old.update(new)] if time else []):
+        assert rows(rec).tail(2).to_numpy().tolist() == [[900, n, LOG.times.max()] for n in (3, 1)]
+        assert len(rec.recommend(900)) == 10
+
+
+def test_validation_rows_that_the_warm_start_was_trained_on_choose_nothing():
+    train, val, _ = gr.split.per_user(LOG, test=0)
+    with pytest.warns(UserWarning, match="cannot choose an epoch"):
+        assert "ndcg@20" not in gr.fit(gr.MF(8), train, val, epochs=2, warm_start=mf(LOG)).history
+    honest = gr.fit(gr.MF(8), train, val, epochs=2)
+    assert "ndcg@20" in gr.fit(gr.MF(8), train, val, epochs=2, warm_start=honest).history
+    with pytest.raises(ValueError, match="all members share warm_start"):
+        gr.fit(gr.Blend([(gr.MF(8), {"warm_start": honest})]), train)
+
+
+def test_the_nightly_run_trains_as_the_first_did(tmp_path):
+    early, _, late = gr.split.by_time(LOG, val=0, test=0.1)
+    loss = gr.losses.Softmax(0.3, 1.2)
+    gr.fit(gr.MF(8), early, epochs=8, loss=loss).save(tmp_path / "alone")
+    rec = gr.auto(late, warm_start=gr.load(tmp_path / "alone"))
+    assert (rec.recipe.loss, len(rec.history)) == (loss, 2)
+    gr.fit(gr.Blend([(gr.MF(8), {"loss": "bpr"})], [1]), early, epochs=8).save(tmp_path / "blend")
+    rec = gr.auto(late, warm_start=gr.load(tmp_path / "blend"))
+    assert (rec.model.arguments, len(rec.history)) == ([{"loss": "bpr", "epochs": 8}], 2)
+
+
+def test_two_lines_of_an_order_stay_on_one_side():
+    log = gr.Interactions(pd.concat([LOG.to_frame()] * 2), time="time")
+    train, val = (part.to_frame() for part in hold_out(log, "top-n", Task(True), seed=0))
+    assert len(val) > 200
+    assert train.merge(val).empty
+
+
 def test_untimed_logs_merge_as_pairs():
     def log(users, items):
         return gr.Interactions(pd.DataFrame({"user": list(users), "item": list(items)}))
 
-    rec = mf(log("uuw", "bcd"), warm_start=mf(log("uuv", "aba")))
-    assert histories(rec) == {"u": "abc", "v": "a", "w": "d"}
+    rec = mf(log("uuw", "bcd"), warm_start=mf(log("uuuv", "baba")))
+    assert histories(rec) == {"u": "babc", "v": "a", "w": "d"}
 
 
 def test_positions_from_a_second_file_come_last(tmp_path):
@@ -72,11 +125,14 @@ def test_evaluate_refuses_rows_that_the_warm_start_had_seen(split, tmp_path):
     assert gr.evaluate(mf(train, warm_start=mf(train)), test).num_users
 
 
+@pytest.mark.parametrize("model", [gr.MF(8), gr.EASE()], ids=type)
 @pytest.mark.parametrize("exclude_seen", [True, False])
-def test_the_same_without_times(exclude_seen):
+def test_the_same_without_times(model, exclude_seen):
     train, _, test = gr.split.per_user(untimed(LOG), val=0)
+    rec = gr.fit(model, train, epochs=1, warm_start=gr.fit(model, train + test, epochs=1))
+    test += gr.Interactions(pd.DataFrame({"user": [0], "item": [999]}))
     with pytest.raises(ValueError, match=r"warm_start.*had seen"):
-        gr.evaluate(mf(train, warm_start=mf(train + test)), test, exclude_seen=exclude_seen)
+        gr.evaluate(rec, test, exclude_seen=exclude_seen)
 
 
 def test_a_withdrawn_row_does_not_bar_the_same_pair_later():

@@ -14,9 +14,8 @@ from graphrec.data.events import Events
 from graphrec.ops.cpu.compiler import cached, inlined
 from graphrec.ops.cpu.threads import array, evenly, run
 
-#: The half-lives at which items' rows are counted, and those for one person's rows.
+#: The half-lives at which items' rows are counted.
 ITEM_HALF_LIVES = (0.02, 0.08, 0.3, 1.2, 5.0, np.inf)
-OWN_HALF_LIVES = (0.25, 1.0, 4.0)
 #: The columns of an item's features: its share of the rows lately and ever, and its age.
 LATELY, EVER, AGE = 2, len(ITEM_HALF_LIVES) - 1, len(ITEM_HALF_LIVES)
 #: How many features there are of each kind.
