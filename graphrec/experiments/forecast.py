@@ -37,8 +37,11 @@ MIN_ROWS, MIN_USERS = 200, 30
 RULE_SHARE = 0.08
 #: The share of the time that is left with which a ranker is planned, since estimates are rough.
 MARGIN = 0.75
-#: A trained member is worth trying with this share of its usual training.
-LEAST_TRAINING = 0.2
+#: The share of it that cut-offs may take.
+FOLD_SHARE = 0.65
+#: A trained member adds little beside the closed forms, so it gets only this share of the budget.
+#: It is worth trying with that share of its usual training.
+MEMBER_SHARE, LEAST_TRAINING = 0.15, 0.2
 
 
 @dataclass
@@ -92,7 +95,7 @@ class Forecast:
         if best.backtest is None:
             self.record.score = self.record.rules[type(best.model).__name__]
             return learn(best.model, self.folds[WHOLE], self.options)
-        self.record.score = float(best.backtest.scores(LAST, 1 / 3).mean())
+        self.record.score = float(best.backtest.scores(LAST, 0.2).mean())
         return best.backtest.finished()
 
     def rules(self, *names: str) -> list[Contender]:
@@ -143,14 +146,14 @@ class Forecast:
         start, trial = time.monotonic(), Backtest(ranker, self.folds, self.options)
         trial.lesson(CHOICE)
         each = time.monotonic() - start
-        # Besides two more folds, there are three judges to train, each in about a fold's time.
-        count = int(np.clip(MARGIN * self._left / each - 5, 1, CUT_OFFS))
+        # Two more folds must follow, and three judges, which can hurry.
+        count = int(np.clip(FOLD_SHARE * self._left / each - 2, 1, CUT_OFFS))
         self.folds += backtest.cut_offs(self.folds[CHOICE].train, self.horizon, self.options, count)
         return self._tried(trial, start)
 
     def _trained_members(self) -> Iterator[Model]:
-        yield SASRec(dim=64, layers=1, max_len=30, dropout=0.3, skip=0.6)
         yield models.MF(dim=64, half_life=self._horizons(4))
+        yield SASRec(dim=64, layers=1, max_len=30, dropout=0.3, skip=0.6)
 
     def _with_member(self, best: Contender, member: Model) -> Contender:
         """``best``, or the same with ``member`` too, if that fits the time and does better."""
@@ -163,9 +166,9 @@ class Forecast:
         fixed = 1.6 * best.row["seconds"] + len(self.folds) * (
             cost.solve + self._users * cost.person
         )
-        share = min((MARGIN * self._left - fixed) / (fits * cost.train), 1)
-        if share < LEAST_TRAINING:
-            needed = (fixed + LEAST_TRAINING * fits * cost.train) / MARGIN
+        room = min(MARGIN * self._left - fixed, MEMBER_SHARE * self.budget)
+        if (share := min(room / (fits * cost.train), 1)) < LEAST_TRAINING:
+            needed = fixed + LEAST_TRAINING * fits * cost.train
             self.record.left_out(name, f"as a member, it needs {needed:,.1f} s")
             return best
         own = {"epochs": math.ceil(share * recipe.epochs), "lr": recipe.lr * min(share**-0.5, 3)}
@@ -179,7 +182,7 @@ class Forecast:
         return other if other.scores.mean() > best.scores.mean() else best
 
     def _tried(self, trial: Backtest, start: float) -> Contender:
-        scores = trial.scores(CHOICE, 1 / 5)
+        scores = trial.scores(CHOICE, 0.12)
         row = self.record.tried(trial.ranker, float(scores.mean()), time.monotonic() - start)
         return Contender(trial.ranker, scores, row, trial)
 

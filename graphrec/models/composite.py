@@ -43,9 +43,11 @@ class Scale(NamedTuple):
     unit: Tensor
 
     @classmethod
-    def of(cls, scores: Tensor, hidden: Ragged | None, ties: Ties | None = None) -> "Scale":
+    def of(
+        cls, scores: Tensor, hidden: Ragged | None, ties: Ties | None = None, depth: int = DEPTH
+    ) -> "Scale":
         """The scale of ``scores [people, items]``. With few items left, the last is the zero."""
-        best = ranking.top_k(scores, DEPTH, hidden, None, ties)
+        best = ranking.top_k(scores, depth, hidden, None, ties)
         listed = best.items >= 0
         top, count = best.scores.masked_fill(~listed, 0), listed.sum(1, keepdim=True).clamp(min=1)
         zero = top.gather(1, count - 1)

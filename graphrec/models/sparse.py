@@ -49,8 +49,12 @@ class Sparse:
 
     def times_sparse(self, other: "Sparse") -> Tensor:
         """``self @ other``, dense, at a cost that follows the entries that meet."""
-        met, edges = other.graph.select(self.graph.col)
         product = self.weight.new_zeros(self.shape[0], other.shape[1])
+        if product.is_cpu and ops.is_fused(product):
+            from graphrec.ops.cpu.sparse import add_product
+
+            return add_product(self.graph, self.weight, other.graph, other.weight, product)
+        met, edges = other.graph.select(self.graph.col)
         places = self.graph.row[met.row] * other.shape[1] + met.col
         product.view(-1).index_add_(0, places, self.weight[met.row] * other.weight[edges])
         return product

@@ -77,7 +77,7 @@ class Backtest:
             self.lessons[at] = Lesson.of(ranker, self.folds[at])
         return self.lessons[at]
 
-    def judge(self, at: int, share: float = 0.5) -> tuple[Judge, list[dict[str, Any]]]:
+    def judge(self, at: int, share: float) -> tuple[Judge, list[dict[str, Any]]]:
         """A judge from the folds behind ``at``, in a ``share`` of the time; and its history."""
         slates, truths, judge = [], [], self._untrained()
         for earlier in reversed(range(at + 1, min(at + 1 + CUT_OFFS, len(self.folds)))):
@@ -116,8 +116,10 @@ class Backtest:
 
     def finished(self, judge: Judge | None = None) -> Fitted:
         """The ranker at the first fold, with a new judge or the given one."""
-        judge, rows = (judge, []) if judge else self.judge(0)
+        for at in reversed(range(1, min(1 + CUT_OFFS, len(self.folds)))):
+            self.lesson(at)
         members, validation = self._fit_members(0), self.folds[0].validation
+        judge, rows = (judge, []) if judge else self.judge(0, 0.8)
         ranker, score = self._assembled(0, members, judge), math.nan
         ranker.arguments = [member.arguments for member in members]
         if validation is not None:
@@ -163,7 +165,9 @@ def settled(ranker: Ranker, data: Feedback, head: int = HEAD) -> Ranker:
     if horizon is not None:
         span = events.span("horizon", horizon)
         assert clock is not None
-        members = [EASE(half_life=clock.duration(n * span), max_items=head) for n in (8, 0.5)]
+        # Few items have had enough rows lately to be worth a place in the second.
+        sizes = (8, head), (0.5, head // 2)
+        members = [EASE(half_life=clock.duration(n * span), max_items=size) for n, size in sizes]
     members += [TransitionGraph(recency=0.9, backward=1.0, solver="sparse")] if data.timed else []
     return ranker.altered({"horizon": horizon} | ({} if ranker.entries() else {"members": members}))
 

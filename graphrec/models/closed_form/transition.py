@@ -12,6 +12,7 @@ from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.base import Space
+from graphrec.models.closed_form import successors
 from graphrec.models.closed_form.linear import RIDGES, LinearModel, typical_degree
 from graphrec.models.closed_form.ridge import IterativeRidge, inverse_bytes, ridge_inverse
 from graphrec.models.cost import SOLVER_STEPS, Cost, Speed
@@ -27,8 +28,8 @@ ITERATIVE_ROWS = 1_000_000
 NEIGHBOURS = 256
 #: Items of a history whose weight has fallen below this are left out.
 NEGLIGIBLE = 1e-6
-#: Counting one transition, which one core of the processor does whatever the device.
-PAIR_SECONDS = 1.2e-7
+#: Counting one transition, which the processor does whatever the device.
+PAIR_SECONDS = 2e-8
 
 
 class TransitionGraph(LinearModel):
@@ -90,7 +91,8 @@ class TransitionGraph(LinearModel):
 
     def memory(self, data: Feedback, recipe: Recipe | None) -> tuple[int, str]:
         pairs = int((data.histories.lengths * data.histories.lengths.clamp(max=self.window)).sum())
-        sparse = 40 * min(pairs, data.num_items**2) + 100 * len(data.histories.values)
+        width = NEIGHBOURS if self.solver_for(data) == "sparse" else data.num_items
+        sparse = 40 * min(pairs, data.num_items * width) + 100 * len(data.histories.values)
         if self.solver_for(data) == "dense":
             return sparse + inverse_bytes(data.num_items), "use solver='iterative' or 'sparse'"
         return sparse, "lower window"
@@ -120,7 +122,8 @@ class TransitionGraph(LinearModel):
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
         log = Sparse.of(data.seen, data.num_items, data.strengths(self.half_life).sqrt())
         l2 = self.l2 or 30 * typical_degree(data, self.half_life)
-        counts, solver = self._count(data), self.solver_for(data)
+        solver = self.solver_for(data)
+        counts = self._count(data, NEIGHBOURS if solver == "sparse" else data.num_items)
         if solver == "dense":
             self.dense, transposed = ridge_inverse(log.T, l2), _on(counts.T.tocsr(), data.device)
             for rows in self.dense.split(log.block):
@@ -130,7 +133,7 @@ class TransitionGraph(LinearModel):
             self.iterative.start(log, l2)
         else:
             scale = 1 / (data.lately(self.half_life) + l2)
-            strongest = _on(_strongest(counts), data.device)
+            strongest = _on(counts, data.device)
             self.transitions.store(strongest.scaled(scale, torch.ones_like(scale)))
 
     def history(self, query: Query) -> Sparse:
@@ -155,29 +158,14 @@ class TransitionGraph(LinearModel):
         column = self.transitions.matrix @ item.columns(0, 1)
         return (self.iterative(column) if self.iterative.steps else column)[:, 0]
 
-    def _count(self, data: Feedback) -> scipy.sparse.csr_array:
-        """``T + μ Tᵀ``."""
+    def _count(self, data: Feedback, keep: int) -> scipy.sparse.csr_array:
+        """``T + μ Tᵀ``, with the ``keep`` largest of each row."""
         histories = data.histories.to("cpu")
-        users, items = histories.rows.numpy(), histories.values.numpy().astype(np.int32)
-        shape, fresh = (data.num_items, data.num_items), np.ones(len(items), np.float32)
+        fresh = np.ones(len(histories.values), np.float32)
         if self.half_life is not None:
             fresh = histories.decay(histories.span("half_life", self.half_life)).numpy()
-        total = scipy.sparse.csr_array(shape, dtype=np.float32)
-        for gap in range(1, min(self.window + 1, int(histories.lengths.max()))):
-            same = users[:-gap] == users[gap:]
-            weights = fresh[gap:][same] * np.float32(self.decay ** (gap - 1))
-            pairs = items[:-gap][same], items[gap:][same]
-            total = total + scipy.sparse.csr_array((weights, pairs), shape=shape)
-        return total + self.backward * total.T
-
-
-def _strongest(counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-    """``counts`` with only the largest :data:`NEIGHBOURS` of each row, in place."""
-    for row in np.flatnonzero(np.diff(counts.indptr) > NEIGHBOURS):
-        values = counts.data[counts.indptr[row] : counts.indptr[row + 1]]
-        values[values.argpartition(-NEIGHBOURS)[:-NEIGHBOURS]] = 0
-    counts.eliminate_zeros()
-    return counts
+        gaps = self.decay ** np.arange(min(self.window, int(histories.lengths.max())))
+        return successors.count(histories, fresh, gaps, self.backward, data.num_items, keep)
 
 
 def _on(matrix: scipy.sparse.csr_array, device: torch.device) -> Sparse:

@@ -15,9 +15,9 @@ from graphrec.sampling import seeded
 #: Wider layers were no more accurate.
 WIDTHS = 48, 24
 #: People in a step, and the most steps.
-BATCH, STEPS = 64, 600
+BATCH, STEPS = 64, 1200
 #: Few people are shown at most this often, or they would be learned by heart.
-MAX_SHOWINGS = 12
+MAX_SHOWINGS = 16
 
 
 class Slate(NamedTuple):

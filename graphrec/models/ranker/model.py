@@ -17,7 +17,7 @@ from graphrec.data.ragged import Ragged
 from graphrec.models.base import Model
 from graphrec.models.blend import Blend
 from graphrec.models.closed_form.linear import LinearModel
-from graphrec.models.composite import DEPTH, Composite, Entry, Scale
+from graphrec.models.composite import Composite, Entry, Scale
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Recipe
 from graphrec.models.ranker import features
@@ -28,6 +28,8 @@ from graphrec.scoring import Scorer
 
 #: The half-lives, in horizons, of a person's recent taste and of their own items' list.
 RECENT, OWN = 0.5, 4.0
+#: A list that votes is this long, as a share of the nominees.
+LIST_SHARE = 0.625
 #: People are scored at most this many at a time, and fewer if that makes more scores than this.
 MAX_PEOPLE, MAX_SCORES = 128, 2**22
 #: Sorting and counting one row, which one core of the processor does whatever the device.
@@ -136,14 +138,14 @@ class Ranker(Composite):
     def _slate(self, query: Query, total: Tensor | None = None) -> Slate:
         """The slate of a few people. The members' scaled scores are added to ``total``."""
         events, hidden, ties = query.histories, query.hidden, self._ties
-        views = self._views(query)
-        scales = [Scale.of(view, hidden, ties) for view in views]
+        views, depth = self._views(query), math.ceil(LIST_SHARE * self.nominees)
+        scales = [Scale.of(view, hidden, ties, depth) for view in views]
         lately = self.items[:, features.LATELY].expand(len(query), -1)
         lists = [scale.best for scale in scales]
-        lists.append(ranking.top_k(lately, DEPTH, hidden, None, ties).items)
+        lists.append(ranking.top_k(lately, depth, hidden, None, ties).items)
         if query.task.repeats:
             own = Sparse.of(events, len(self.items), self._decay(events, OWN))
-            best = ranking.top_k(own.add_to(torch.zeros_like(lately)), DEPTH, None, None, ties)
+            best = ranking.top_k(own.add_to(torch.zeros_like(lately)), depth, None, None, ties)
             lists += [best.items.masked_fill(best.scores <= 0, -1)] * 2
 
         count = min(self.nominees, len(self.items))

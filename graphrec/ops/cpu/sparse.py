@@ -261,3 +261,30 @@ def transpose(graph: Adjacency) -> tuple[Tensor, Tensor, Tensor]:
     rows, order = ends.new_empty(len(graph.col)), ends.new_empty(len(graph.col))
     run(_counting_sort, [()], graph.ptr, graph.col, ends, rows, order)
     return ends[:-1], rows, order
+
+
+@kernel
+def _add_product(
+    start: int,
+    stop: int,
+    ptr: Array,
+    col: Array,
+    weight: Array,
+    other_ptr: Array,
+    other_col: Array,
+    other_weight: Array,
+    out: Array,
+) -> None:
+    for row in range(start, stop):
+        for edge in range(ptr[row], ptr[row + 1]):
+            for met in range(other_ptr[col[edge]], other_ptr[col[edge] + 1]):
+                out[row, other_col[met]] += weight[edge] * other_weight[met]
+
+
+def add_product(
+    left: Adjacency, weight: Tensor, right: Adjacency, right_weight: Tensor, out: Tensor
+) -> Tensor:
+    """Add the product of two sparse matrices to the dense ``out``, which is contiguous."""
+    parts = by_edges(array(left.ptr), 16 * len(right.col) // right.num_rows + 1)
+    run(_add_product, parts, left.ptr, left.col, weight, right.ptr, right.col, right_weight, out)
+    return out
