@@ -7,6 +7,7 @@ import argparse
 import multiprocessing
 import resource
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
@@ -44,9 +45,10 @@ def measure(
     }
 
 
-def apart(size: dict[str, Any]) -> dict[str, Any]:
+def apart(work: Callable[..., dict[str, Any]], *arguments: Any, **named: Any) -> dict[str, Any]:
+    """The result of ``work`` in a fresh process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, **size).result()
+        return pool.submit(work, *arguments, **named).result()
 
 
 def main() -> None:
@@ -54,7 +56,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     for name in parser.parse_args().sizes:
         shape = {key: value for key, value in SIZES[name].items() if key != "epochs"}
-        Results("scale").once({"size": name} | shape, partial(apart, SIZES[name]))
+        Results("scale").once({"size": name} | shape, partial(apart, measure, **SIZES[name]))
 
 
 if __name__ == "__main__":

@@ -75,6 +75,7 @@ class Backtest:
         if at not in self.lessons:
             ranker = self._assembled(at, self._fit_members(at), self._untrained())
             self.lessons[at] = Lesson.of(ranker, self.folds[at])
+            self.folds[at].lighten()
         return self.lessons[at]
 
     def judge(self, at: int, share: float) -> tuple[Judge, list[dict[str, Any]]]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -45,6 +46,10 @@ class Fold:
         blind = copy.copy(self)
         blind.val = blind.validation = None
         return blind
+
+    def lighten(self) -> None:
+        """Drop what has been worked out from the rows, which takes more memory than they do."""
+        self.data = replace(self.data, histories=replace(self.data.histories))
 
     @cached_property
     def validation(self) -> Validation | None:
