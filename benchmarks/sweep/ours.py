@@ -166,7 +166,7 @@ def experiments(log: str) -> Times:
         "fit (Blend)": lambda: gr.fit(blend, train, val),
         "tune, 5 trials (EASE)": lambda: gr.tune(gr.EASE(), train, val, trials=5),
         "compare, 2 models": lambda: gr.compare([gr.EASE(), gr.Popularity()], split, seeds=2),
-        "auto, budget 5 s": lambda: gr.auto(train, budget=5),
+        "auto, budget 5 s": lambda: gr.auto(train, "top-n", budget=5),
     }
     return {name: _single(call) for name, call in work.items()}
 

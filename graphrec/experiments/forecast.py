@@ -13,7 +13,6 @@ from graphrec import memory, models
 from graphrec.data import Interactions
 from graphrec.data.clock import Duration
 from graphrec.experiments.record import Record
-from graphrec.experiments.search import Settings, climb
 from graphrec.models import EASE, BuyAgain, Model, Popularity, Ranker, SASRec
 from graphrec.models.cost import Speed
 from graphrec.training import backtest
@@ -24,17 +23,19 @@ from graphrec.training.options import Options
 
 #: The folds: all rows; the last window, which gives the score; and the one that makes the choices.
 WHOLE, LAST, CHOICE = range(3)
-#: Each rule's half-lives, in horizons.
+#: Each rule's half-lives, in horizons, the likeliest first.
 HALF_LIVES = {
-    "Popularity": (0.02, 0.05, 0.15, 0.5, 1.5, 5, 50),
-    "BuyAgain": (0.5, 1.5, 5, 15, 150),
-    "EASE": (0.15, 0.5, 2, 8, 50),
+    "Popularity": (0.5, 0.1, 2, 0.25, 0.05, 1, 0.02, 5, 50),
+    "BuyAgain": (5, 1.5, 15, 0.5, 150),
+    "EASE": (4, 0.5, 50, 1.5, 0.15),
 }
 #: A window to choose or to score on is widened to this many rows, and a rule needs this many users
 #: in it to prove itself.
 MIN_ROWS, MIN_USERS = 200, 30
 #: The share of the budget that tuning one rule may take.
 RULE_SHARE = 0.08
+#: Rankers, best first: the items in their ``EASE``, their nominees, and the folds that must fit.
+FORMS = (HEAD, Ranker().nominees, 14), (HEAD, 160, 8), (HEAD // 2, 160, 6), (HEAD // 4, 100, 4)
 #: The share of the time that is left with which a ranker is planned, since estimates are rough.
 MARGIN = 0.75
 #: The share of it that cut-offs may take.
@@ -113,17 +114,12 @@ class Forecast:
             self.record.left_out(name, obstacle)
             return None
 
-        def score(point: Settings) -> float:
-            start, model = time.monotonic(), make(half_life=self._horizons(point["horizons"]))
-            scores = self._scores(model, CHOICE)
-            row = self.record.tried(model, float(scores.mean()), time.monotonic() - start)
-            tried.append(Contender(model, scores, row))
-            return row["score"]
-
-        def stop() -> bool:
-            return time.monotonic() + 2 * tried[-1].row["seconds"] > until
-
-        climb(score, {"horizons": HALF_LIVES[name]}, stop=stop)
+        for horizons in HALF_LIVES[name]:
+            start, model = time.monotonic(), make(half_life=self._horizons(horizons))
+            scores, seconds = self._scores(model, CHOICE), time.monotonic() - start
+            tried.append(Contender(model, scores, self.record.tried(model, scores.mean(), seconds)))
+            if time.monotonic() + 2 * seconds > until:
+                break
         best = max(tried, key=lambda rule: rule.scores.mean())
         self.record.rules[name] = float(self._scores(best.model, LAST).mean())
         return best
@@ -136,9 +132,11 @@ class Forecast:
 
     def _ranker(self) -> Contender | None:
         """The fullest ranker of closed-form members that fits, with the cut-offs that fit."""
-        for head in (HEAD, HEAD // 2, HEAD // 4):
-            ranker = backtest.settled(Ranker(horizon=self.unit), self.data, head)
-            if not (obstacle := self._obstacle(ranker, CHOICE + 3, MARGIN)):
+        depth = self.folds[CHOICE].validation.depth  # type: ignore[union-attr]
+        for head, nominees, folds in FORMS:
+            ranker = Ranker(horizon=self.unit, nominees=max(nominees, 2 * depth))
+            ranker = backtest.settled(ranker, self.data, head)
+            if not (obstacle := self._obstacle(ranker, folds, MARGIN)):
                 break
         else:
             self.record.left_out("Ranker", obstacle)

@@ -11,7 +11,7 @@ from graphrec import extras, forking, ranking
 from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
 from graphrec.ops.selection import Ties
-from graphrec.scoring import Ranking, Scorer, Table
+from graphrec.scoring import Ranking, Scorer
 from graphrec.serving import lists
 
 _ITEMS_AT_ONCE = 32_768
@@ -81,15 +81,14 @@ class Index:
 
         def few(people: Query, own: Ragged | None) -> Ranking:
             # NumPy does the small steps, where the cost of a call to torch would show.
-            users = model.user_vectors(people if items.is_cpu else people.to(items.device))
-            candidates, usable = self._candidates(users.cpu().numpy(), count, own, allowed)
+            on_device = people if items.is_cpu else people.to(items.device)
+            users = model.user_vectors(on_device).cpu().numpy()
+            candidates, usable = self._candidates(users, count, own, allowed)
             order = np.arange(len(users))[:, None], ties.places.numpy()[candidates].argsort()
             candidates, usable = candidates[order], usable[order]
-            numbered = Query(torch.arange(len(users), device=items.device), people.histories)
-            exact = Table(users, items).scores_at(
-                numbered, torch.from_numpy(candidates).to(items.device)
-            )
-            scores = np.where(usable, exact.cpu().numpy(), -np.inf)
+            numbers = torch.from_numpy(candidates.ravel()).to(items.device)
+            vectors = items.index_select(0, numbers).cpu().numpy().reshape(*candidates.shape, -1)
+            scores = np.where(usable, np.einsum("pcd,pd->pc", vectors, users), -np.inf)
             places, best = ranking.top_k(torch.from_numpy(scores), k)
             found = Ranking(torch.from_numpy(candidates[order[0], places.numpy()]), best)
             # The best k of few candidates reach into the far ones, where a search misses most.

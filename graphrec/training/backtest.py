@@ -64,8 +64,9 @@ class Backtest:
 
     def __init__(self, ranker: Ranker, folds: list[Fold], options: Options) -> None:
         self.ranker, self.folds, self.options = ranker, folds, options
-        # A share of the time is kept back for the judge.
-        self.members = Members(ranker, folds[0], options, len(ranker.members) * (len(folds) + 1))
+        fits = 1 + (len(folds) - 1) * (FOLLOW_UP if ranker.horizon else 1)
+        # Half of the time is kept back for the lessons and the judge.
+        self.members = Members(ranker, folds[0], options, 2 * fits)
         #: The members that go on from one cut-off to the next, by their number and fold.
         self.starts: dict[tuple[int, int], Start] = {}
         self.lessons: dict[int, Lesson] = {}

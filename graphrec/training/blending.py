@@ -30,7 +30,7 @@ PIECE = 2**24
 def learn_blend(model: Blend, fold: Fold, options: Options) -> Fitted:
     """Without validation rows or weights, some rows are held out to choose the weights on."""
     weights, count = model.weights, len(model.members)
-    members = Members(model, fold, options, count)
+    members = Members(model, fold, options)
     if fold.validation is None and weights is None and options.start is not None:
         # The old members have seen whatever could be held out, so the old weights stay.
         weights = options.start.model.settings()["weights"]

@@ -156,9 +156,10 @@ def _last_baskets(log: Interactions) -> Parts:
 def _random_rows(log: Interactions, seed: int) -> Parts:
     """A random fifth of the rows, so that a pair can be on both sides. Each user keeps one.
 
-    The rows of a pair at one time stay together.
+    The rows of a pair at one time stay together, unless that is the only time.
     """
-    random, groups = np.random.default_rng(seed), occasions(log)
+    random, dated = np.random.default_rng(seed), log.timed and np.ptp(np.asarray(log.times))
+    groups = occasions(log) if dated else np.arange(len(log))
     held, order = random.random(len(log)) < 0.2, random.permutation(len(log))
     held[groups[order[np.unique(log.user_numbers[order], return_index=True)[1]]]] = False
     return log.take(~held[groups]), log.take(held[groups])
@@ -166,8 +167,7 @@ def _random_rows(log: Interactions, seed: int) -> Parts:
 
 def occasions(log: Interactions) -> np.ndarray:
     """A number from 0 for each row, which it shares with those of the same pair and time."""
-    if log.times is None:
-        return np.arange(len(log))
+    assert log.times is not None
     by_time, numbers = log.time_order(), np.empty(len(log), np.int64)
     order, new_pair = arrays.sort_runs(log.pair_keys()[by_time])
     order = by_time[order]

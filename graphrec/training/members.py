@@ -15,16 +15,19 @@ class Members:
     """Fits members, each with its own arguments, checkpoint and share of the time.
 
     Args:
-        fits: How many fits the time limit must do for.
+        rounds: For how many whole fits of each member the time limit must do.
     """
 
-    def __init__(self, model: Composite, fold: Fold, options: Options, fits: int) -> None:
+    def __init__(self, model: Composite, fold: Fold, options: Options, rounds: float = 1) -> None:
         self.entries, self.options = model.entries(), options
-        self.fits_left = fits
+        #: Whether each can hurry. A closed form takes the time that it takes.
+        self.trains = []
         for member, own in self.entries:  # before any work, and again when its turn comes
             if not options.again:
                 check_own(own)
-            require_feasible(member, fold, options.changed(own))
+            recipe = require_feasible(member, fold, options.changed(own))
+            self.trains.append(recipe is not None or isinstance(member, Composite))
+        self.work_left = rounds * sum(self.trains)
 
     def start(self, number: int) -> Start | None:
         """The member's part of the warm start."""
@@ -37,12 +40,12 @@ class Members:
         """Fit one member to ``fold``. ``step`` tells its fits apart."""
         (member, own), shared = self.entries[number], self.options
         options = replace(
-            shared.within(1 / max(self.fits_left, 1)),
+            shared.within(length / max(self.work_left, length)),
             checkpoint=shared.folder(f"member-{number}-{step}"),
             start=start,
             length=length * shared.length,
         )
-        self.fits_left -= 1
+        self.work_left -= length * self.trains[number]
         fitted = learn(member, fold, options.changed(own))
         return replace(fitted, choice=(fitted.choice[0], own | fitted.choice[1]))
 

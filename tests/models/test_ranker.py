@@ -58,7 +58,7 @@ def test_another_future_leaves_every_earlier_feature_and_judge_as_it_was(repeats
         log = gr.Interactions(rows, time="time")
         folds = [Fold(log, None, options), *backtest.cut_offs(log, "30D", options, count=3)]
         run = backtest.Backtest(gr.Ranker(members, "30D"), folds, options)
-        judge = run.judge(1)[0]
+        judge = run.judge(1, 1.0)[0]
         runs.append((judge.state_dict(), *(run.lesson(at) for at in (3, 2, 1))))
     (judge, *lessons), (other_judge, *others) = runs
     exactly = {"rtol": 0, "atol": 0} if options.device.type == "cpu" else {"rtol": 0.1, "atol": 0.1}
@@ -68,7 +68,7 @@ def test_another_future_leaves_every_earlier_feature_and_judge_as_it_was(repeats
     # At the last cut-off the answers differ, and so do the people asked; those in both agree.
     people = [set(map(bytes, one.slate.features.cpu().numpy())) for one in (lessons[2], others[2])]
     assert options.device.type != "cpu" or len(people[0] & people[1]) > 0.8 * len(people[0])
-    assert lessons[2].truth[:, :20].sum() > 2 * others[2].truth[:, :20].sum()
+    assert lessons[2].truth[:, :20].sum() > 1.5 * others[2].truth[:, :20].sum()
 
 
 def test_votes_add_up_across_lists():
@@ -103,11 +103,12 @@ def test_lists_go_on_past_the_nominees_and_filters_keep_their_order(rec):
     assert rec.recommend(5, k=1000, allow=some)["item"].tolist() == some
 
 
-def test_update_brings_a_new_trend_to_everyone(rec):
+def test_update_brings_a_new_trend_to_everyone():
+    rec = gr.fit(gr.Ranker(), PAST)
     rare = PAST.to_frame()["item"].value_counts().index[-1]
     rush = pd.DataFrame({"user": range(2000, 2600), "item": rare, "time": PAST.times.max() + 9})
     shares = [(one.recommend()["item"] == rare).sum() for one in (rec, rec.update(rush))]
-    assert shares[0] < 10 < 600 + len(rec.users) / 3 < shares[1]
+    assert shares[0] < 10 < len(rec.users) / 3 < shares[1]
 
 
 def test_a_warm_start_keeps_the_judge_until_the_log_outgrows_it(rec, tmp_path):

@@ -19,7 +19,7 @@ ITEM_HALF_LIVES = (0.02, 0.08, 0.3, 1.2, 5.0, np.inf)
 #: The columns of an item's features: its share of the rows lately and ever, and its age.
 LATELY, EVER, AGE = 2, len(ITEM_HALF_LIVES) - 1, len(ITEM_HALF_LIVES)
 #: How many features there are of each kind.
-OF_ITEM, OF_PAIR, OF_PERSON = len(ITEM_HALF_LIVES) + 7, 12, 13
+OF_ITEM, OF_PAIR, OF_PERSON = len(ITEM_HALF_LIVES) + 12, 12, 13
 #: Added to an age before its logarithm is taken.
 INSTANT = 0.003
 #: A list's vote for the item at place n is 1 / (n + this).
@@ -28,23 +28,24 @@ DAMPING = 10
 
 def of_items(events: Events, ages: Array, num_items: int) -> Array:
     """``float32 [items, OF_ITEM]``, from everyone's rows."""
-    totals = np.zeros((num_items, len(ITEM_HALF_LIVES) + 7))
-    _count_items(array(events.ptr), array(events.values), ages, totals)
-    counts, (oldest, users, newcomers, late_users, places, sizes, returning) = (
-        totals[:, : len(ITEM_HALF_LIVES)],
-        totals[:, len(ITEM_HALF_LIVES) :].T,
-    )
-    known = np.maximum(users, 1)
+    counts, totals = np.zeros((num_items, len(ITEM_HALF_LIVES))), np.zeros((num_items, 10))
+    _count_items(array(events.ptr), array(events.values), ages, counts, totals)
+    oldest, users, newcomers, regulars, places, sizes, returners, returns, lately, gaps = totals.T
+    # Small counts lean towards what is usual.
+    rising = np.log((counts[:, :3] + 1) / (counts[:, 1:4] + 1))
+    rising -= np.log((counts[:, :3].mean(0) + 1) / (counts[:, 1:4].mean(0) + 1))
     others = [
         np.log(oldest + INSTANT),
         np.log((counts[:, EVER] + 1) / (users + 1)),
         _log_share(newcomers),
-        _log_share(late_users),
-        places / known,
-        sizes / known,
-        (returning + 3 * returning.sum() / known.sum()) / (users + 3),
+        _log_share(regulars),
+        places / users.clip(min=1),
+        sizes / users.clip(min=1),
+        (returners + 3 * returners.sum() / users.sum()) / (users + 3),
+        np.log((lately + 0.3) / (users + 3)),
+        (gaps + 2 * gaps.sum() / (returns.sum() + 1)) / (returns + 2),
     ]
-    return np.column_stack([_log_share(counts), *others]).astype(np.float32)
+    return np.column_stack([_log_share(counts), *others, 3 * rising]).astype(np.float32)
 
 
 def _log_share(counts: Array) -> Array:
@@ -53,33 +54,33 @@ def _log_share(counts: Array) -> Array:
 
 
 @cached
-def _count_items(ptr: Array, items: Array, ages: Array, totals: Array) -> None:
-    latest_user, first_age = np.full(len(totals), -1), np.zeros(len(totals))
-    at = len(ITEM_HALF_LIVES)
-    weights, weighed = np.ones(at), 0.0
+def _count_items(ptr: Array, items: Array, ages: Array, counts: Array, totals: Array) -> None:
+    """Fill the ``counts`` at each half-life, and the ``totals`` that :func:`of_items` names."""
+    latest_user, latest_returner = np.full(len(totals), -1), np.full(len(totals), -1)
+    latest_age, weights, weighed = np.zeros(len(totals)), np.ones(counts.shape[1]), 0.0
     for user in range(len(ptr) - 1):
-        size = np.log(ptr[user + 1] - ptr[user])
+        size = math.log(ptr[user + 1] - ptr[user])
         for row in range(ptr[user], ptr[user + 1]):
             item, age = items[row], ages[row]
             if age != weighed:  # The rows of a basket share their weights.
                 weighed = age
-                for column in range(at):
+                for column in range(len(weights)):
                     weights[column] = _weight(age, ITEM_HALF_LIVES[column])
+            for column in range(len(weights)):
+                counts[item, column] += weights[column]
             own = totals[item]
-            for column in range(at):
-                own[column] += weights[column]
-            own[at] = max(own[at], age)
+            own[0] = max(own[0], age)
             if latest_user[item] != user:
-                latest_user[item], first_age[item] = user, age
-                own[at + 1] += 1
-                own[at + 2] += weights[LATELY]
+                own[1], own[2] = own[1] + 1, own[2] + weights[LATELY]
                 # Those who had been users for a while, as are the people whom lists are for.
-                own[at + 3] += weights[LATELY + 1] * (ages[ptr[user]] - age > 0.1)
-                own[at + 4] += np.log1p(row - ptr[user])
-                own[at + 5] += size
-            elif age < first_age[item]:
-                own[at + 6] += 1
-                first_age[item] = -np.inf
+                own[3] += weights[LATELY + 1] * (ages[ptr[user]] - age > 0.1)
+                own[4], own[5] = own[4] + math.log1p(row - ptr[user]), own[5] + size
+            elif age < latest_age[item]:
+                own[6] += latest_returner[item] != user
+                own[7], own[8] = own[7] + 1, own[8] + weights[LATELY + 1]
+                own[9] += math.log(latest_age[item] - age + 0.03)
+                latest_returner[item] = user
+            latest_user[item], latest_age[item] = user, age
 
 
 def nominate(lists: Tensor, num_items: int, count: int) -> tuple[Tensor, Tensor]:

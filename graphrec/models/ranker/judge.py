@@ -45,6 +45,8 @@ class Judge(Model):
 
     centre: Tensor
     spread: Tensor
+    #: The lowest and the highest value that it has seen of each feature.
+    bounds: Tensor
     #: The number of rows in the log that it learned from.
     rows: Tensor
 
@@ -52,6 +54,7 @@ class Judge(Model):
         super().__init__()
         self.register_buffer("centre", torch.zeros(features + of_people))
         self.register_buffer("spread", torch.ones(features + of_people))
+        self.register_buffer("bounds", torch.zeros(2, features + of_people))
         self.register_buffer("rows", torch.tensor(0))
         self.first = nn.Linear(features + of_people, WIDTHS[0])
         self.second, self.last = nn.Linear(*WIDTHS), nn.Linear(WIDTHS[1], 1, bias=False)
@@ -63,15 +66,21 @@ class Judge(Model):
         parts = slate.features[some][slate.items[some] >= 0], slate.people
         spread = torch.cat([part.std(0, correction=0) for part in parts])
         self.centre = torch.cat([part.mean(0) for part in parts])
+        every = slate.features.flatten(0, 1), slate.people
+        self.bounds = torch.cat([torch.stack([part.amin(0), part.amax(0)]) for part in every], 1)
         self.spread = spread.clamp(min=0.1).masked_fill(spread < 1e-5, math.inf)
 
     def forward(self, slate: Slate) -> Tensor:
-        """``[people, nominees]``: the log of each nominee's share of what the person has next."""
+        """``[people, nominees]``: logits of the nominees' shares of what a person has next."""
+        sizes, features, people = [slate.features.shape[2], slate.people.shape[1]], *slate[2:]
+        if not self.training:  # Beyond what it has seen, a network says anything.
+            of_pairs, of_people = self.bounds.split(sizes, 1)
+            features, people = features.clamp(*of_pairs), people.clamp(*of_people)
         # Standardising the weights, not the features, saves two passes over the largest array.
         weight = self.first.weight / self.spread
-        of_pairs, of_people = weight.split([slate.features.shape[2], slate.people.shape[1]], 1)
-        own = slate.people @ of_people.T + (self.first.bias - weight @ self.centre)
-        hidden = nn.functional.silu(slate.features @ of_pairs.T + own[:, None])
+        of_pairs, of_people = weight.split(sizes, 1)
+        own = people @ of_people.T + (self.first.bias - weight @ self.centre)
+        hidden = nn.functional.silu(features @ of_pairs.T + own[:, None])
         return slate.votes + self.last(nn.functional.silu(self.second(hidden))).squeeze(2)
 
 

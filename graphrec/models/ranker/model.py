@@ -62,7 +62,7 @@ class Ranker(Composite):
         self,
         members: Iterable[Entry] | None = None,
         horizon: Duration | None = None,
-        nominees: int = 160,
+        nominees: int = 240,
     ) -> None:
         super().__init__([] if members is None else members)
         if members is not None and not len(self.members):
