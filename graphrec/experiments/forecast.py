@@ -82,6 +82,7 @@ class Forecast:
         self.folds, self.horizon, self.record = folds, horizon, record
         self.options, self.budget, self.deadline = options, options.time_limit, options.deadline
         self.data, self.speed = folds[WHOLE].data, Speed.measure(folds[CHOICE].data)
+        self.choosing = folds[CHOICE].judging
         self.unit = backtest.settled(Ranker(horizon=horizon), self.data).horizon
 
     def run(self) -> Fitted:
@@ -125,16 +126,14 @@ class Forecast:
         return best
 
     def _scores(self, model: Model, at: int) -> np.ndarray:
-        validation = self.folds[at].validation
-        assert validation is not None
+        validation = self.folds[at].judging
         fitted = learn(model, self.folds[at].blind(), self.options)
         return validation.per_user(validation.lists(fitted.model))
 
     def _ranker(self) -> Contender | None:
         """The fullest ranker of closed-form members that fits, with the cut-offs that fit."""
-        depth = self.folds[CHOICE].validation.depth  # type: ignore[union-attr]
         for head, nominees, folds in FORMS:
-            ranker = Ranker(horizon=self.unit, nominees=max(nominees, 2 * depth))
+            ranker = Ranker(horizon=self.unit, nominees=max(nominees, 2 * self.choosing.depth))
             ranker = backtest.settled(ranker, self.data, head)
             if not (obstacle := self._obstacle(ranker, folds, MARGIN)):
                 break
@@ -161,9 +160,8 @@ class Forecast:
         assert recipe is not None
         cost = member.cost(self.data, recipe, self.speed)
         # All that `best` has taken must be done again, and then finished.
-        fixed = 1.6 * best.row["seconds"] + len(self.folds) * (
-            cost.solve + self._users * cost.person
-        )
+        each = cost.solve + len(self.choosing.query) * cost.person
+        fixed = 1.6 * best.row["seconds"] + len(self.folds) * each
         room = min(MARGIN * self._left - fixed, MEMBER_SHARE * self.budget)
         if (share := min(room / (fits * cost.train), 1)) < LEAST_TRAINING:
             needed = fixed + LEAST_TRAINING * fits * cost.train
@@ -189,7 +187,7 @@ class Forecast:
         if (needed := 2 * model.memory(self.data, None)[0]) > memory.available(self.data.device):
             return f"needs {needed / memory.GIB:,.1f} GiB"
         cost = model.cost(self.data, None, self.speed)
-        total = fits * (cost.solve + self._users * cost.person) / share
+        total = fits * (cost.solve + len(self.choosing.query) * cost.person) / share
         return f"needs {total:,.1f} s" if total > self._left else ""
 
     def _horizons(self, count: float) -> str | float:
@@ -200,10 +198,6 @@ class Forecast:
     @property
     def _left(self) -> float:
         return self.deadline - time.monotonic()
-
-    @property
-    def _users(self) -> int:
-        return len(self.folds[CHOICE].validation.query)  # type: ignore[union-attr]
 
 
 def _is_clearly_better(rule: Contender, ranker: Contender) -> bool:

@@ -46,8 +46,8 @@ class Record:
 
     def window(self, use: str, fold: Fold) -> None:
         """Say which rows had this ``use``."""
-        assert fold.val is not None and fold.val.times is not None and fold.validation is not None
-        users = len(fold.validation.query)
+        assert fold.val is not None and fold.val.times is not None
+        users = len(fold.judging.query)
         self.decisions.append(f"{use}: {time_span(fold.val.times)}, {users:,} returning users")
 
     def left_out(self, name: str, reason: str) -> None:

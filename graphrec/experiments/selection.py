@@ -61,8 +61,8 @@ class Selection:
     """
 
     def __init__(self, fold: Fold, options: Options, speed: Speed, record: Record) -> None:
-        assert fold.validation and options.time_limit and options.deadline
-        self.fold, self.validation, self.speed, self.record = fold, fold.validation, speed, record
+        assert options.time_limit and options.deadline
+        self.fold, self.validation, self.speed, self.record = fold, fold.judging, speed, record
         self.budget, self.deadline = options.time_limit, options.deadline
         self.options = options.changed({"time_limit": None})
         self.users = len(self.validation.query)

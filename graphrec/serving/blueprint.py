@@ -143,7 +143,9 @@ def _decode(value: Any, parts: dict[str, Model]) -> Any:
 
 def encode_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     """Arguments of ``fit`` as JSON holds them. A loss of the caller's own is left out."""
-    plain = {n: x for n, x in arguments.items() if isinstance(x, bool | int | float | str)}
+    plain: dict[str, Any] = {
+        n: x for n, x in arguments.items() if isinstance(x, bool | int | float | str)
+    }
     if type(loss := arguments.get("loss")) in _LOSSES.values():
         fields = {name: _encode(x, {}) for name, x in vars(loss).items()}
         plain["loss"] = {"class": type(loss).__name__, "settings": fields}

@@ -30,7 +30,7 @@ from graphrec.training.options import Options, Start
 CUT_OFFS, FADING = 6, 0.9
 #: A window to learn from is widened to this many rows, or to a tenth of the log if that is less.
 MIN_ROWS = 3000
-#: The items that the default ``EASE`` members cover: one solves in about a second on two cores.
+#: The items that the default ``EASE`` members cover: one solves in half a second on two cores.
 HEAD = 4096
 #: The share of its schedule that a trained member gets when it goes on from the cut-off before.
 FOLLOW_UP = 0.25
@@ -48,8 +48,7 @@ class Lesson:
     @classmethod
     def of(cls, ranker: Ranker, fold: Fold) -> "Lesson":
         """Of the validation users of ``fold``, whose training rows ``ranker`` knows."""
-        assert fold.validation is not None
-        slate, truth = ranker.slate(fold.validation.query), fold.validation.truth.to(ranker.device)
+        slate, truth = ranker.slate(fold.judging.query), fold.judging.truth.to(ranker.device)
         width = max(fold.data.num_items, int(truth.values.max())) + 2
         keys = torch.arange(len(truth), device=ranker.device)[:, None] * width + slate.items
         hits = torch.isin(keys, truth.rows * width + truth.values)
@@ -108,12 +107,10 @@ class Backtest:
     @torch.no_grad()
     def scores(self, at: int, share: float) -> np.ndarray:
         """Each validation user's score at a fold. The judge gets a ``share`` of the time."""
-        judge, validation = self.judge(at, share)[0], self.folds[at].validation
-        assert validation is not None
+        judge, validation = self.judge(at, share)[0], self.folds[at].judging
         slate = self.lesson(at).slate
-        judged = torch.cat(
-            [judge(slate.select(p)) for p in torch.arange(len(slate.items)).split(128)]
-        )
+        pieces = torch.arange(len(slate.items)).split(128)
+        judged = torch.cat([judge(slate.select(people)) for people in pieces])
         return validation.per_user(validation.lists_among(slate.items, judged))
 
     def finished(self, judge: Judge | None = None) -> Fitted:
@@ -139,11 +136,8 @@ class Backtest:
                 start, length = self.starts.pop((number, at + 1)), FOLLOW_UP
             fitted.append(self.members.fit(number, fold, str(at), start, length))
             # Folds of hidden rows do not follow one another: each trains on the others' answers.
-            if (
-                fitted[-1].recipe
-                and self.ranker.horizon
-                and type(model).inherit is not Model.inherit
-            ):
+            inherits = fitted[-1].recipe and type(model).inherit is not Model.inherit
+            if inherits and self.ranker.horizon:
                 self.starts[number, at] = fitted[-1].as_start(fold)
         return fitted
 

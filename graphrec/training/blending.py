@@ -82,8 +82,7 @@ class Shortlists:
     """
 
     def __init__(self, models: Sequence[Model], fold: Fold) -> None:
-        assert fold.validation is not None
-        self.validation = validation = fold.validation
+        self.validation = validation = fold.judging
         query, step = validation.query, max(PIECE // fold.data.num_items // 64, 1) * 64
         pieces = [
             _shortlist(models, query.between(start, start + step), validation)

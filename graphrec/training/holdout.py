@@ -60,6 +60,12 @@ class Fold:
         validation = Validation(self.train, self.data, val, self.metric)
         return validation if validation.reachable else None
 
+    @property
+    def judging(self) -> Validation:
+        """:attr:`validation`, where that is known to exist."""
+        assert self.validation is not None
+        return self.validation
+
 
 def aim_for(log: Interactions, asked: Aim | None, horizon: Duration | None, otherwise: Aim) -> Aim:
     """What was ``asked``; else ``"future"`` for real times or a ``horizon``, or ``otherwise``."""

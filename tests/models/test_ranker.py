@@ -104,9 +104,10 @@ def test_lists_go_on_past_the_nominees_and_filters_keep_their_order(rec):
 
 
 def test_update_brings_a_new_trend_to_everyone():
-    rec = gr.fit(gr.Ranker(), PAST)
-    rare = PAST.to_frame()["item"].value_counts().index[-1]
-    rush = pd.DataFrame({"user": range(2000, 2600), "item": rare, "time": PAST.times.max() + 9})
+    log = gr.datasets.synthetic(trends=True)
+    rec = gr.fit(gr.Ranker(), log)
+    rare = log.to_frame()["item"].value_counts().index[-1]
+    rush = pd.DataFrame({"user": range(2000, 2600), "item": rare, "time": log.times.max() + 9})
     shares = [(one.recommend()["item"] == rare).sum() for one in (rec, rec.update(rush))]
     assert shares[0] < 10 < len(rec.users) / 3 < shares[1]
 

@@ -1,5 +1,7 @@
 """Counting what followed what, an item at a time, so that weak successors are never all held."""
 
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse
 from numpy import ndarray as Array
@@ -41,7 +43,7 @@ def count(
         part.eliminate_zeros()
         parts[first] = part.copy()  # without the room that was not needed
 
-    each(fill, list(zip(cuts[:-1], cuts[1:], strict=True)))
+    each(fill, list(pairwise(cuts)))
     return scipy.sparse.vstack([parts[first] for first in cuts[:-1]], format="csr")
 
 

@@ -98,7 +98,9 @@ class Ordering(Objective):
         batch = min(BATCH, max(len(truth) // 8, 1))
         self.steps_per_epoch = math.ceil(len(truth) / batch)
         epochs = min(math.ceil(STEPS / self.steps_per_epoch), MAX_SHOWINGS)
-        self.recipe = Recipe(CrossEntropy(), epochs, 1e-2, batch, weight_decay=1e-4)
+        # As under a fixed prior, the fewer the people, the closer it stays to the vote.
+        decay = min(3 / len(truth), 5e-3)
+        self.recipe = Recipe(CrossEntropy(), epochs, 1e-2, batch, decay)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.judge.parameters()), "lr": self.recipe.lr}]
