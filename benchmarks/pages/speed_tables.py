@@ -88,6 +88,23 @@ def sizing(page: Page) -> str:
     return str(table)
 
 
+def ranker(page: Page) -> str:
+    columns = "Rows", "Items", "Fit", "Peak memory", "One user", "Many users"
+    table = Table("ranker", "Call", "Log", *columns)
+    for row in Results("ranker").rows():
+        table.add(
+            [row],
+            f"`{row['call']}()`",
+            "Online Retail" if row["data"] == "retail" else "generated",
+            *(f"{row[key]:,}" for key in ("rows", "items")),
+            duration(row["fit_seconds"]),
+            gib(row["peak_gib"]),
+            duration(row["one_seconds"]),
+            f"{row['listed']:,} in {duration(row['list_seconds'])}",
+        )
+    return str(table)
+
+
 def files(page: Page) -> str:
     columns = "Rows", "Size", "graphrec", "pandas", "Ratio", "Peak memory over size"
     table = Table("reading read", "CSV file", *columns)
@@ -150,6 +167,7 @@ PARTS = {
     "memory": memory,
     "index": index,
     "sizing": sizing,
+    "ranker": ranker,
     "reading": files,
     "growth": growth,
     "sweep-ratios": sweep_ratios,

@@ -30,6 +30,8 @@ from graphrec.training.options import Options, Start
 CUT_OFFS, FADING = 6, 0.9
 #: A window to learn from is widened to this many rows, or to a tenth of the log if that is less.
 MIN_ROWS = 3000
+#: The most users in a lesson, each of whom takes 40 KB. The judge has no steps for more.
+MAX_USERS = 4000
 #: The items that the default ``EASE`` members cover: one solves in half a second on two cores.
 HEAD = 4096
 #: The share of its schedule that a trained member gets when it goes on from the cut-off before.
@@ -201,7 +203,8 @@ def cut_offs(
 def usable(parts: Iterable[Parts], options: Options) -> Iterator[Fold]:
     """The folds of those ``parts`` in which there is anything to learn and to find."""
     for past, later in parts:
-        if len(past) > past.num_users and (fold := Fold(past, later, options)).validation:
+        fold = Fold(past, later, options, most=MAX_USERS)
+        if len(past) > past.num_users and fold.validation:
             yield fold
 
 

@@ -28,6 +28,7 @@ class Fold:
 
     Args:
         spoilt: A mask of the rows of ``val`` that must not judge a model.
+        most: A limit on the users who do.
     """
 
     def __init__(
@@ -36,10 +37,11 @@ class Fold:
         val: Interactions | None,
         options: Options,
         spoilt: np.ndarray | None = None,
+        most: int | None = None,
     ) -> None:
         self.train, self.val = train, val if val is not None and len(val) else None
         self.data = Feedback.from_log(train, options.task).to(options.device)
-        self.metric, self.spoilt = options.metric, spoilt
+        self.metric, self.spoilt, self.most = options.metric, spoilt, most
 
     def blind(self) -> "Fold":
         """The same without the held-out rows."""
@@ -57,7 +59,7 @@ class Fold:
         val = self.val if self.val is None or self.spoilt is None else self.val.take(~self.spoilt)
         if not val:
             return None
-        validation = Validation(self.train, self.data, val, self.metric)
+        validation = Validation(self.train, self.data, val, self.metric, self.most)
         return validation if validation.reachable else None
 
     @property
@@ -130,9 +132,8 @@ def windows(
         if horizon is None:
             end = taken + max(round(WINDOW_SHARE * len(log)), least)
         else:
-            end = max(
-                int(ordered.searchsorted(start + clock.span("horizon", horizon))), taken + least
-            )
+            within = int(ordered.searchsorted(start + clock.span("horizon", horizon)))
+            end = max(within, taken + least)
         end = int(ordered.searchsorted(ordered[min(end, len(log)) - 1], side="right"))
         if end == len(log):
             return

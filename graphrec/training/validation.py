@@ -36,6 +36,7 @@ class Validation:
 
     Args:
         data: ``train`` in numbers, on the device and with the task that models get.
+        most: A limit on the users.
 
     Attributes:
         query: The sampled users.
@@ -44,7 +45,12 @@ class Validation:
     """
 
     def __init__(
-        self, train: Interactions, data: Feedback, val: Interactions, metric: str = "ndcg@20"
+        self,
+        train: Interactions,
+        data: Feedback,
+        val: Interactions,
+        metric: str = "ndcg@20",
+        most: int | None = None,
     ) -> None:
         self.name, (self.metric, self.k) = metric, parse_metric(metric)
         self.depth = metrics.depth([self.metric], self.k)
@@ -58,7 +64,7 @@ class Validation:
         users = users[torch.randperm(len(users), generator=seeded(0))]
         within = truth.lengths[users].cumsum(0) <= MAX_PAIRS
         count = min(max(int(within.sum()), 2000), max(MAX_SCORES // train.num_items, 1000))
-        users = users[:count].sort().values
+        users = users[:count][:most].sort().values
 
         self.truth, users = truth.select(users), users.to(data.device)
         self.query = Query(users, data.histories.select(users), data.task)

@@ -94,18 +94,20 @@ def learned_by(old: Recommender, val: Interactions) -> np.ndarray:
 
 def inherited(old: Recommender, new: Interactions, rec: Recommender) -> Interactions | None:
     """The rows that ``rec``, fitted to ``new``, knows only through ``old`` and cannot date."""
-    seen = old.to_log()
+    seen, stored = old.to_log(), rec.to_log()
     if has_moments(seen, new):
         seen = seen.take(np.asarray(seen.times) >= np.asarray(new.times).min())
+        seen = seen.take(~rows_in(seen, stored))
     else:
         seen = seen._with_times(None)
     if (more := old.inherited) is not None:
-        same = has_moments(seen, more)
-        seen = seen + more if same else seen._with_times(None) + more._with_times(None)
+        if not has_moments(seen, more):
+            seen, more = seen._with_times(None), more._with_times(None)
+        seen += more.take(~rows_in(more, seen)) if len(seen) else more
     # What was learned about a user or an item that is gone has gone with it.
     kept = are_known(seen, rec.users, rec.items) & ~rows_in(seen, new)
     if not _has_weights(rec.model):
-        kept &= rows_in(seen, rec.to_log())
+        kept &= rows_in(seen, stored)
     return seen.take(kept) or None
 
 

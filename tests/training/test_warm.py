@@ -47,6 +47,16 @@ def test_a_late_row_among_the_latest_ones_erases_nothing():
     assert len(rows(rec)) == len(LOG) + 1
 
 
+@pytest.mark.parametrize("timed", [True, False])
+def test_nightly_runs_do_not_pile_up_records(timed):
+    rec = mf(LOG if timed else untimed(LOG))
+    for night in range(3):
+        late = pd.DataFrame({"user": [900 + night], "item": [1], "time": [LOG.times.min() + 1]})
+        rec = mf(gr.Interactions(late, time="time" if timed else None), warm_start=rec)
+    assert len(rec.to_log()) == len(LOG) + 3
+    assert len(rec.inherited or []) == (0 if timed else len(LOG) + 2)
+
+
 def test_a_corrected_export_replaces_its_period_and_says_so():
     period = gr.split.by_time(LOG, val=0, test=0.1)[2]
     with pytest.warns(UserWarning, match="lacks 1 of them"):
