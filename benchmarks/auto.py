@@ -19,8 +19,8 @@ from scipy.sparse import csr_matrix
 
 import graphrec as gr
 from benchmarks.results import Results, settings
-from benchmarks.search import walk
 from benchmarks.timing import once
+from graphrec.experiments.search import climb
 
 SETTINGS = settings("auto")
 METRICS = ["recall", "ndcg"]
@@ -70,7 +70,7 @@ def tuned(name: str, data: str, train: gr.Interactions, val: gr.Interactions, de
         return tried[-1]
 
     start = SETTINGS["starts"][name].get(data, {})
-    choice = walk(score, SETTINGS["grids"][name], start, rounds=1 if start else 3)
+    choice = climb(score, SETTINGS["grids"][name], rounds=1 if start else 3, start=start)
     notes = {"choice": choice, "trials": len(tried), "validation": max(tried)}
     return fit(train + val, choice, device), notes
 

@@ -1,23 +1,11 @@
-"""Tuning a baseline, and noticing when its grid was too narrow."""
+"""Noticing when a baseline's grid was too narrow."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from graphrec.experiments.search import climb
 
 Choice = dict[str, Any]
 Grid = Mapping[str, Sequence[Any]]
-
-
-def walk(score: Callable[[Choice], float], grid: Grid, start: Choice, rounds: int) -> Choice:
-    """``climb``, from the values in ``start`` on the axes that it names."""
-    padded = dict(grid)
-    for name, value in start.items():
-        before = grid[name].index(value)
-        after = len(grid[name]) - 1 - before
-        padded[name] = [None] * (after - before) + list(grid[name]) + [None] * (before - after)
-    return climb(lambda one: -math.inf if None in one.values() else score(one), padded, rounds)
 
 
 def edges(choice: Choice, grid: Grid) -> list[str]:

@@ -12,6 +12,7 @@ from benchmarks.future import rules
 from benchmarks.future.__main__ import judging
 from benchmarks.future.protocol import Window
 from benchmarks.peers import pyg
+from graphrec.experiments.search import climb
 
 DAY = pd.Timedelta("1D")
 
@@ -76,7 +77,7 @@ def test_ease_with_decay_follows_its_formula(shape):
 
 def test_a_walk_goes_on_from_its_start_and_an_edge_is_noticed():
     grid, tried = {"a": [1, 2, 3, 4, 5, 6], "b": [1, math.inf]}, []
-    best = search.walk(lambda one: tried.append(one["a"]) or one["a"], grid, {"a": 5}, rounds=1)
+    best = climb(lambda one: tried.append(one["a"]) or one["a"], grid, start={"a": 5})
     assert tried[0] == min(tried) == 5
     assert search.edges(best, grid) == ["a", "b"]
     assert search.edges({"a": 5, "b": math.inf}, grid) == []

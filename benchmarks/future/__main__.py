@@ -20,7 +20,8 @@ from benchmarks import timing
 from benchmarks.future.protocol import Window, load
 from benchmarks.future.rules import BASELINES, History
 from benchmarks.results import Results, settings
-from benchmarks.search import Choice, walk
+from benchmarks.search import Choice
+from graphrec.experiments.search import climb
 
 Row = dict[str, Any]
 
@@ -63,7 +64,7 @@ def tuned(name: str, data: str, test: Window) -> Row:
     if len(grid) == 1:
         choice = max(({key: value} for key in grid for value in grid[key]), key=score)
     else:
-        choice = walk(score, grid, {}, rounds=3)
+        choice = climb(score, grid, rounds=3)
     best = next(row["ndcg@20"] for row in tried if row["choice"] == choice)
     notes = {"choice": choice, "trials": len(tried), "validation": best}
     return judging(name, test, unit)(choice) | notes | {"unit_days": unit / pd.Timedelta("1D")}
