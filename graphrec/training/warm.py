@@ -64,8 +64,7 @@ def _before(stored: Interactions, new: Interactions) -> Interactions:
     lost = replaced.copy()
     lost[replaced] = ~rows_in(stored.take(replaced), new)
     # An export of a period has about as many rows as were stored for it. A few late ones do not.
-    missing = np.count_nonzero(lost & (times <= others.max()))
-    if missing > max(MAX_LOSS * int(np.count_nonzero(others <= times.max())), FEW_ROWS):
+    if int(lost.sum()) > max(MAX_LOSS * int((others <= times.max()).sum()), FEW_ROWS):
         return stored.take(~replaced | lost)
     if lost.any():
         warnings.warn(

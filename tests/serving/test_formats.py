@@ -50,3 +50,16 @@ def test_released_folder_answers_as_it_did(version, name, unpacked, tmp_path):
 
     rec.save(tmp_path / "again")
     assert_same_answers(answers(gr.load(tmp_path / "again", device="cpu")), expected)
+
+
+@pytest.mark.parametrize("name", ["Blend", "updated", "indexed", "SASRec", "untimed"])
+def test_a_released_folder_starts_the_nightly_run(name, unpacked):
+    old = gr.load(unpacked / "version-1" / name, device="cpu")
+    rows = old.to_log().to_frame()[:1].assign(item=999)
+    if "time" in rows:
+        step = pd.Timedelta("1D") if name == "updated" else 1
+        rows["time"] = old.to_log().to_frame()["time"].max() + step
+    rec = gr.auto(gr.Interactions(rows, time="time" if "time" in rows else None), warm_start=old)
+    assert len(rec.to_log()) == len(old.to_log()) + 1
+    assert len(rec.items) == len(old.items) + 1
+    assert (type(rec.model), rec.index is None) == (type(old.model), old.index is None)
