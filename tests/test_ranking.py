@@ -3,6 +3,7 @@
 import tracemalloc
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
 from graphrec.ops import selection
 from graphrec.ops.cpu import selection as kernels
+from graphrec.scoring import Table
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -199,3 +201,21 @@ def test_cuda_scores_are_float32_where_tf32_is_allowed(monkeypatch):
     monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
     items = (1 + torch.arange(256) * 2.0**-20)[:, None] * torch.eye(64)[0]
     assert on_cuda(torch.ones(64, 64), items, 3)[0].tolist() == [[255, 254, 253]] * 64
+
+
+@pytest.mark.parametrize("people", [1, 40, 1100])
+def test_ties_go_to_the_item_with_more_people_on_every_path(people):
+    random = np.random.default_rng(people)
+    users, items = (torch.from_numpy(random.integers(3, size=(n, 2))).float() for n in (people, 90))
+    lists = [random.integers(90, size=6).tolist() for _ in range(people)]
+    histories, scores = Ragged.from_lists(lists), users @ items.T
+    counts = np.bincount([item for own in lists for item in set(own)], minlength=90)
+    expected = [
+        [item for item in np.lexsort((-counts, -row)) if item not in own][:25]
+        for row, own in zip(scores.numpy(), lists, strict=True)
+    ]
+    rules = 25, histories, None, ranking.ties_of(histories, 90)
+    query = Query(torch.arange(people), histories)
+    assert ranking.rank(Table(users, items), query, *rules).items.tolist() == expected
+    assert ranking.top_k(scores, *rules).items.tolist() == expected
+    assert selection.of_scores(scores, *rules)[0].tolist() == expected  # as on a GPU
