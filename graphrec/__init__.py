@@ -39,7 +39,7 @@ _NAMES = {
     "models": "Model GraphModel LayeredModel "
     "AttentiveGCN MF HOPRec NGCF GCMC PinSage LightGCN XSimGCL "
     "SequenceModel SASRec GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec "
-    "Popularity BuyAgain EASE ChebyCF GFCF TransitionGraph Blend Ranker",
+    "Popularity BuyAgain EASE ChebyCF GFCF TransitionGraph AttributeKNN Blend Ranker",
     "serving": "Recommender load",
     "evaluation": "Report evaluate",
     "training": "fit",

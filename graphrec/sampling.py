@@ -90,11 +90,12 @@ def sample_neighbours(
 
 
 def random_walks(graph: Adjacency, starts: Tensor, steps: int, generator: Generator) -> Tensor:
-    """``[steps + 1, starts]``: the nodes of uniform walks, on a graph with no isolated node."""
+    """``[steps + 1, starts]``: the nodes of uniform walks. One from an isolated node stays."""
     path = [starts]
     for _ in range(steps):
         here = path[-1]
-        path.append(graph.col[graph.ptr[here] + below(graph.lengths[here], generator)])
+        edges = graph.ptr[here] + below(lengths := graph.lengths[here], generator)
+        path.append(graph.col[edges.clamp(max=len(graph.col) - 1)].where(lengths > 0, here))
     return torch.stack(path)
 
 

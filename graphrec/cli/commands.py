@@ -1,7 +1,7 @@
 """What each command does."""
 
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -36,7 +36,8 @@ def fit(options: Namespace) -> None:
     """Fit to all rows of a file and save the result, with scores on rows that were held out."""
     if options.epochs is not None and options.model is None:
         raise ValueError("--epochs needs --model: the search takes --budget instead")
-    log = _read(options)
+    old = None if options.warm_start is None else gr.load(options.warm_start, device=options.device)
+    log = _described(_read(options, old), options)
     if options.k_core is not None:
         log = log.k_core(options.k_core)
         require_rows(log, f"the {options.k_core}-core")
@@ -44,11 +45,18 @@ def fit(options: Namespace) -> None:
 
     check_target(options.out)  # before the training, not after it
     model = None if options.model is None else _model(options.model)
-    old = None if options.warm_start is None else gr.load(options.warm_start, device=options.device)
     print(f"{log.summary()}\n", flush=True)
     rec = _search(log, old, options) if model is None else _fit_one(model, log, old, options)
     rec.save(options.out)
     print(f"\nFitted to all {len(rec.histories.values):,} rows and saved in {options.out}")
+
+
+def add_items(options: Namespace) -> None:
+    """Save a recommender again, with the items of a table."""
+    old = gr.load(options.folder)
+    rec, out = old.add_items(options.file, options.item), options.out or options.folder
+    rec.save(out)
+    print(f"Added {len(rec.items) - len(old.items):,} items and saved in {out}")
 
 
 def recommend(options: Namespace) -> None:
@@ -66,17 +74,34 @@ def recommend(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     """Print the scores of a saved recommender on a file."""
-    test = _read(options)
     rec = gr.load(options.folder)
-    print(gr.evaluate(rec, test, options.k or 20, options.metric, _exclude_seen(options)))
+    how = options.k or 20, options.metric, _exclude_seen(options)
+    print(gr.evaluate(rec, _read(options, rec), *how, target=options.target))
 
 
 def _exclude_seen(options: Namespace) -> bool | None:
     return None if options.include_seen is None else not options.include_seen
 
 
-def _read(options: Namespace) -> Interactions:
-    return gr.read(options.file, **{name: getattr(options, name) for name in READ_OPTIONS})
+def _read(options: Namespace, rec: "Recommender | None") -> Interactions:
+    """The log. Its weights, kinds and likes are by default where those of ``rec`` were."""
+    given = {name: x for name in READ_OPTIONS if (x := getattr(options, name)) is not None}
+    signals = rec and rec.histories.signals
+    return gr.read(options.file, **(signals.source if signals else {}) | given)
+
+
+def _described(log: Interactions, options: Namespace) -> Interactions:
+    if options.encoder is not None and not (options.text or options.user_text):
+        raise ValueError("--encoder needs --text or --user-text to name what it encodes")
+    for role, prefix in (("item", ""), ("user", "user_")):
+        names = ("attributes", "attributes_id", "text")
+        file, key, text = (getattr(options, prefix + name) for name in names)
+        if file is not None:
+            encoder = options.encoder if text else None
+            log = log.with_attributes(file, key, of=role, text=text or (), encoder=encoder)
+        elif text or key is not None:
+            raise ValueError(f"the columns of the {role}s need {checks.option(prefix + names[0])}")
+    return log
 
 
 def _model(name: str) -> "Model":
@@ -92,7 +117,9 @@ def _model(name: str) -> "Model":
 
 
 def _search(log: Interactions, old: "Recommender | None", options: Namespace) -> "Recommender":
-    how = {name: getattr(options, name) for name in ("repeats", "horizon", "seed", "device")}
+    how = {
+        name: getattr(options, name) for name in ("repeats", "target", "horizon", "seed", "device")
+    }
     rec = gr.auto(log, options.task, options.budget, warm_start=old, **how)
     print(rec)
     return rec
@@ -106,7 +133,9 @@ def _fit_one(
     from graphrec.training.holdout import aim_for, hold_out, without_repeats
 
     limit = None if options.budget is None else checks.positive("--budget", options.budget)
-    how = {name: getattr(options, name) for name in ("repeats", "epochs", "seed", "device")}
+    how = {
+        name: getattr(options, name) for name in ("repeats", "target", "epochs", "seed", "device")
+    }
     if options.repeats is None and isinstance(model, gr.BuyAgain):
         how["repeats"] = True
     if options.horizon is not None and isinstance(model, gr.Ranker):
@@ -115,9 +144,9 @@ def _fit_one(
         print("No scores: the warm start may have seen whatever could be held out")
         return gr.fit(model, log, time_limit=limit, warm_start=old, **how)
     aim = aim_for(log, options.task, options.horizon, "next-item" if model.needs_time else "top-n")
-    task, limit = Task(bool(how["repeats"])), limit and limit / 2
+    task, limit = Task(bool(how["repeats"]), options.target).checked(log), limit and limit / 2
     train, test = hold_out(log, aim, task, options.seed, log.num_users, options.horizon)
-    test = without_repeats(test, train, task)
+    test = task.answers(without_repeats(test, train, task))
     if len(test) and (train.users.numbers(test.users) >= 0).any():
         name, rec = type(model).__name__, gr.fit(model, train, time_limit=limit, **how)
         _print_scores(name, rec, train, test, f" ({aim})")
@@ -129,8 +158,9 @@ def _fit_one(
 def _print_scores(
     name: str, rec: "Recommender", seen: Interactions, test: Interactions, note: str = ""
 ) -> None:
-    recs = {name: rec, "Popularity": gr.fit(gr.Popularity(), seen, repeats=rec.repeats)}
-    recs |= {"BuyAgain": gr.fit(gr.BuyAgain(), seen, repeats=True)} if rec.repeats else {}
+    rules = [gr.Popularity(), *([gr.BuyAgain()] if rec.repeats or rec.target else [])]
+    task: dict[str, Any] = {"repeats": rec.repeats, "target": rec.target}
+    recs = {name: rec} | {type(rule).__name__: gr.fit(rule, seen, **task) for rule in rules}
     reports = {name: gr.evaluate(rec, test) for name, rec in recs.items()}
     table = pd.DataFrame({name: report.scores for name, report in reports.items()}).T
     print(

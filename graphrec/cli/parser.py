@@ -6,9 +6,19 @@ from typing import NoReturn
 
 import graphrec
 
-_ROLES = ("user", "item", "time")
+_ROLES = ("user", "item", "time", "weight", "kind")
 #: The options that go to :func:`graphrec.read` under the same names.
-READ_OPTIONS = (*_ROLES, "where", "dayfirst", "format", "header", "delimiter", "encoding", "member")
+READ_OPTIONS = (
+    *_ROLES,
+    "liked",
+    "where",
+    "dayfirst",
+    "format",
+    "header",
+    "delimiter",
+    "encoding",
+    "member",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -17,7 +27,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build() -> argparse.ArgumentParser:
-    """The parser of all four commands."""
+    """The parser of all commands."""
     parser = _Parser(prog="graphrec", description="Recommendations from a log of users and items.")
     parser.add_argument("--version", action="version", version=f"graphrec {graphrec.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -61,6 +71,13 @@ def build() -> argparse.ArgumentParser:
     fit.add_argument("--seed", type=int, default=0, help="of the split and the model")
     fit.add_argument("--device", help="such as cpu or cuda; by default a GPU, if there is one")
     _add_read_options(fit)
+    _add_attribute_options(fit)
+
+    add = command("add-items", "let a saved recommender serve new items, by their attributes")
+    add.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
+    add.add_argument("file", metavar="FILE", type=Path, help="a table of the new items")
+    add.add_argument("--item", metavar="COLUMN", type=_column, help="the column of IDs")
+    add.add_argument("--out", metavar="DIR", type=Path, help="by default, the same folder")
 
     recommend = command("recommend", "write each user's best items as CSV")
     recommend.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
@@ -102,6 +119,13 @@ def build() -> argparse.ArgumentParser:
             action=argparse.BooleanOptionalAction,
             help="do not hide a user's own items; by default, as the model was fitted",
         )
+    for judged in (fit, evaluate):
+        judged.add_argument(
+            "--target",
+            metavar="KIND",
+            action="append",
+            help="a kind of event that is an answer, such as purchase; may be repeated",
+        )
     _add_read_options(evaluate)
     return parser
 
@@ -111,19 +135,32 @@ def _add_read_options(parser: argparse.ArgumentParser) -> None:
     for role in _ROLES:
         add(f"--{role}", metavar="COLUMN", type=_column, help="a name, or a position from 0")
     add("--no-time", dest="time", action="store_const", const=False, help="leave times out")
-    add(
-        "--where",
-        metavar="CONDITION",
-        action="append",
-        default=[],
-        help="keep only rows with, say, 'rating >= 4'; may be repeated",
-    )
+    for name, effect in (
+        ("liked", "count a pair as liked only if its latest row has, say, 'rating >= 4'"),
+        ("where", "keep only rows with, say, 'price > 0'"),
+    ):
+        add(f"--{name}", metavar="CONDITION", action="append", help=f"{effect}; may be repeated")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is in February")
     add("--format", help="csv, lists, json, parquet or excel")
     add("--header", action=argparse.BooleanOptionalAction, help="the table has column names")
     add("--delimiter", type=lambda text: text.replace(r"\t", "\t"), help="the text between cells")
     add("--encoding", help="such as cp1251 or shift_jis")
     add("--member", metavar="NAME", help="the file in a zip archive, or the sheet in a workbook")
+
+
+def _add_attribute_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("attributes").add_argument
+    for role, prefix in (("item", ""), ("user", "user-")):
+        add(f"--{prefix}attributes", metavar="FILE", type=Path, help=f"a table of the {role}s")
+        add(f"--{prefix}attributes-id", metavar="COLUMN", type=_column, help="its column of IDs")
+        add(
+            f"--{prefix}text",
+            metavar="COLUMN",
+            type=_column,
+            action="append",
+            help="one of its columns of free text; may be repeated",
+        )
+    add("--encoder", metavar="NAME", help="a sentence-transformers model that reads the text")
 
 
 def _duration(text: str) -> str | float:

@@ -2,7 +2,7 @@
 
 from graphrec.data import datasets, split
 from graphrec.data.interactions import Interactions
-from graphrec.data.reading import read
+from graphrec.data.reading.reader import read
 from graphrec.data.vocabulary import Vocabulary
 
 __all__ = ["Interactions", "Vocabulary", "datasets", "read", "split"]

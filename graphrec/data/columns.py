@@ -25,6 +25,9 @@ USUAL_NAMES = {
     ],
 }
 
+#: The reason why a row is dropped that lacks either ID.
+INCOMPLETE = "no user or item"
+
 
 def usual(names: Sequence[Any], role: str) -> list[int]:
     """The positions of the columns that best fit ``role``: none, one, or several that tie."""
@@ -68,23 +71,44 @@ def named(names: Sequence[Any], wanted: Any) -> list[int]:
     return [p for p, name in enumerate(names) if _untyped(name) == _untyped(wanted)]
 
 
-def find(names: Sequence[Any], role: str, wanted: Any = None) -> int:
+def find(names: Sequence[Any], role: str, wanted: Any = None, argument: str | None = None) -> int:
     """The position of the column ``wanted`` (a name, or a position from 0), or of the usual one."""
     found = usual(names, role) if wanted is None else named(names, wanted)
     if len(found) == 1:
         return found[0]
     if not found and is_position(wanted) and 0 <= wanted < len(names):
         return int(wanted)
+    setting = option(argument or role)
     listing = ", ".join(repr(name)[:40] for name in names[:30])
     if found:
         raise ValueError(
             f"{len(found)} columns could be the {role} column, among {listing}: "
-            f"set {option(role)} to the name or position of one"
+            f"set {setting} to the name or position of one"
         )
     missing = f"no {role} column" if wanted is None else f"no column {wanted!r}"
     raise ValueError(
-        f"there is {missing} among {listing}: set {option(role)} to a name or to a position from 0"
+        f"there is {missing} among {listing}: set {setting} to a name or to a position from 0"
     )
+
+
+def keys(names: Sequence[Any], role: str, wanted: Any, hints: Sequence[str] = ()) -> list[int]:
+    """The positions that could hold the IDs in a table of attributes, by name.
+
+    Args:
+        hints: Names that the column has elsewhere.
+    """
+    if wanted is not None:
+        return named(names, wanted)
+    found = [*(named(names, hint) for hint in hints), usual(names, role), named(names, "id")]
+    first = next(filter(None, found), [])
+    # Beside "id", a column such as "movie" or "artist" is an attribute.
+    return found[-1] if found[-1] and not _bare(names)[first[0]].endswith("id") else first
+
+
+def find_key(names: Sequence[Any], role: str, wanted: Any, hints: Sequence[str] = ()) -> int:
+    """The one position among :func:`keys`."""
+    found = keys(names, role, wanted, hints)
+    return found[0] if len(found) == 1 else find(names, role, wanted, argument="item")
 
 
 def require_distinct(found: dict[str, int]) -> None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from graphrec.data.arrays import places
 from graphrec.data.interactions import Interactions
-from graphrec.data.reading import read
+from graphrec.data.reading.reader import read
 from graphrec.data.split import Split, leave_last_out, per_user
 from graphrec.data.synthetic import synthetic
 from graphrec.data.times import Times

@@ -1,7 +1,9 @@
 """The one store of histories, which training, validation and serving all read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from graphrec import checks
 from graphrec.data.clock import Clock, Duration
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, offsets, spans
+from graphrec.data.signals import Signals, merged
 from graphrec.data.times import Times
 
 
@@ -21,10 +24,12 @@ class Events(Ragged):
     Attributes:
         times: Each row's exact time, on the CPU. Without them, every row counts as happening now.
         clock: That of the whole log, also in a part of it; ``None`` if the log has no times.
+        signals: Each row's weight, kind and liking, on the CPU.
     """
 
     times: Times | None = None
     clock: Clock | None = None
+    signals: Signals | None = None
 
     @classmethod
     def of(cls, log: Interactions, numbers: np.ndarray | None = None) -> "Events":
@@ -32,12 +37,15 @@ class Events(Ragged):
         order = log.history_order()
         items = log.item_numbers[order] if numbers is None else numbers[log.item_numbers[order]]
         ptr = offsets(torch.from_numpy(np.bincount(log.user_numbers)))
-        return cls.timed(ptr, torch.from_numpy(items), log._times and log._times.take(order))
+        times, signals = (part and part.take(order) for part in (log._times, log._signals))
+        return cls.whole(ptr, torch.from_numpy(items), times, signals)
 
     @classmethod
-    def timed(cls, ptr: Tensor, values: Tensor, times: Times | None) -> "Events":
-        """Whole histories, whose latest time is now."""
-        return cls(ptr, values, times, Clock.of(times) if times else None)
+    def whole(cls, ptr: Tensor, values: Tensor, times: Any, signals: Any = None) -> "Events":
+        """Whole histories, whose latest time is now and whose usual weights count 1."""
+        return cls(
+            ptr, values, times, Clock.of(times) if times else None, signals and signals.gauged()
+        )
 
     # Parts
 
@@ -58,14 +66,65 @@ class Events(Ragged):
         return self._part(offsets(kept.long())[self.ptr], kept.nonzero()[:, 0])
 
     def _part(self, ptr: Tensor, rows: Tensor | slice) -> "Events":
-        times = self.times and self.times.take(
-            rows if isinstance(rows, slice) else rows.numpy(force=True)
-        )
-        return Events(ptr, self.values[rows], times, self.clock)
+        chosen = rows
+        if isinstance(rows, Tensor) and (self.times or self.signals):
+            chosen = rows.numpy(force=True)
+        times, signals = (part and part.take(chosen) for part in (self.times, self.signals))
+        return Events(ptr, self.values[rows], times, self.clock, signals)
 
     def to(self, device: torch.device | str) -> "Events":
         ptr = self.ptr.to(device)
         return self if ptr is self.ptr else replace(self, ptr=ptr, values=self.values.to(device))
+
+    # Likes and kinds
+
+    def standing(self, target: Sequence[str] | None) -> tuple["Events", "Events | None"]:
+        """The rows that speak for their pair, aimed at ``target``; and those of pairs not liked."""
+        if self.signals is None:
+            return self, None
+        events = replace(self, signals=replace(self.signals, target=target, liked=None))
+        keys = (self.rows * self._width + self.values).numpy(force=True)
+        if (verdicts := self.signals.verdicts(keys, target)) is None:
+            return events, None
+        assert events.signals is not None
+        events = replace(events, signals=replace(events.signals, weights=verdicts.weights))
+        soured = Events(self.ptr, self.values).where(self._tensor(verdicts.soured))
+        return events.where(self._tensor(verdicts.positive)), soured
+
+    @cached_property
+    def aimed(self) -> Tensor | None:
+        """A mask of the rows of a target kind; ``None`` if there is no target."""
+        mask = self.signals and self.signals.among(self.signals.target)
+        return None if mask is None else self._tensor(mask)
+
+    @cached_property
+    def answers(self) -> "Events":
+        """Those rows alone."""
+        if self.aimed is None or self.signals is None:
+            return self
+        return replace(self, signals=replace(self.signals, target=None)).where(self.aimed)
+
+    def row_strengths(self) -> Tensor | None:
+        """What :attr:`strengths` would be if each row were a pair."""
+        return self._strengths(np.arange(len(self.values)), len(self.values))
+
+    @cached_property
+    def strengths(self) -> Tensor | None:
+        r"""How much each of :attr:`pairs` counts; ``None`` if all count 1.
+
+        That is :math:`\log_2(1 + w)`, for the total weight :math:`w` in units of a usual row's, so
+        that no bulk order drowns the rest. A pair with no row of a target kind counts less.
+        """
+        if self.signals is None or (self.signals.weights is None and self.aimed is None):
+            return None
+        return self._strengths(self.pair_numbers.numpy(force=True), len(self.pairs[1]))
+
+    def _strengths(self, groups: np.ndarray, count: int) -> Tensor | None:
+        found = self.signals and self.signals.strengths(groups, count)
+        return None if found is None else self._tensor(found.astype(np.float32))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.ptr.device)
 
     # Time
 
@@ -92,25 +151,48 @@ class Events(Ragged):
         if own_now and len(ages):
             ptr = self.ptr.numpy(force=True)
             ages = ages - ages[ptr[1:] - 1].repeat(np.diff(ptr))
-        return torch.from_numpy(np.exp2(ages / -half_life).astype(np.float32)).to(self.ptr.device)
+        return self._tensor(np.exp2(ages / -half_life).astype(np.float32))
 
     def fading(self, half_life: Duration | None) -> Tensor | None:
         """:meth:`decay` under a model's ``half_life``, in which each person's latest row is 1."""
         return None if half_life is None else self.decay(self.span("half_life", half_life), True)
 
     def weighted(self, half_life: Duration | None) -> tuple[Ragged, Tensor | None]:
-        """:meth:`distinct`, and the :meth:`fading` of each pair's latest row."""
-        (seen, latest), weights = self.pairs, self.fading(half_life)
-        return seen, None if weights is None else weights[latest]
+        """:meth:`distinct`, and each pair's strength times the :meth:`fading` of its latest row."""
+        (seen, latest), fading = self.pairs, self.fading(half_life)
+        return seen, product(self.strengths, None if fading is None else fading[latest])
+
+    # Pairs
 
     @cached_property
     def pairs(self) -> tuple[Ragged, Tensor]:
         """:meth:`distinct`, and the position of each pair's latest row."""
-        width = int(self.values.max()) + 1 if len(self.values) else 1
-        keys, order = (self.rows * width + self.values).sort(stable=True)
+        keys, order = (self.rows * self._width + self.values).sort(stable=True)
         last = keys.diff(append=keys[-1:] + 1) > 0
         ptr = offsets(last.long())[self.ptr]
         return Ragged(ptr, self.values[order[last]]), order[last]
+
+    @cached_property
+    def pair_numbers(self) -> Tensor:
+        """Each row's place among :attr:`pairs`."""
+        keys = self.rows * self._width + self.values
+        return torch.searchsorted(keys[self.pairs[1]], keys)
+
+    def by_kind(self, kinds: int, weights: Tensor | None = None) -> Tensor:
+        """``[pairs, kinds]``: each pair's rows of each of the first ``kinds``, or their ``weights``."""
+        table = torch.zeros(len(self.pairs[1]), kinds + 1, device=self.ptr.device)
+        if self.signals is not None and self.signals.kinds is not None:
+            places = self.pair_numbers * (kinds + 1) + self._tensor(self.signals.kinds).clamp(
+                max=kinds
+            )
+            table.view(-1).index_add_(
+                0, places, table.new_ones(len(places)) if weights is None else weights
+            )
+        return table[:, :kinds]
+
+    @property
+    def _width(self) -> int:
+        return int(self.values.max()) + 1 if len(self.values) else 1
 
     # Growing
 
@@ -157,4 +239,10 @@ class Events(Ragged):
             order[grown.values.numpy()] = rows[np.lexsort((times.values[rows], grown.rows.numpy()))]
             times = times.take(order)
         values = torch.cat([self.values, new.values])[torch.from_numpy(order)]
-        return Events.timed(ptr, values, times)
+        signals = merged(self.signals, new.signals, np.arange(len(order)) < len(self.values))
+        return Events.whole(ptr, values, times, signals and signals.take(order))
+
+
+def product(first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    """Of two weights, where ``None`` stands for ones."""
+    return second if first is None else first if second is None else first * second

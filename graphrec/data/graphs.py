@@ -9,67 +9,103 @@ from torch import Tensor
 from torch_geometric.data import HeteroData, TemporalData
 
 from graphrec.data.arrays import first_occurrences, is_sorted, select
+from graphrec.data.attributes import Attributes
+from graphrec.data.catalogue import Catalogue
 from graphrec.data.interactions import Interactions, require_times
+from graphrec.data.vocabulary import Vocabulary
 
-INTERACTS = ("user", "interacts", "item")
-HAS = ("item", "has", "attribute")
+#: The relation of a log without kinds.
+ANY = "interacts"
+ROLES = "item", "user"
 
 
-def bipartite(edge_index: Tensor, num_users: int, num_items: int) -> HeteroData:
-    """The graph of users and items with these edges."""
-    graph = HeteroData()
-    graph["user"].num_nodes = num_users
-    graph["item"].num_nodes = num_items
-    graph[INTERACTS].edge_index = edge_index
+def assemble(
+    edges: dict[str, Tensor], num_users: int, num_items: int, catalogue: Catalogue
+) -> HeteroData:
+    """The graph with these edges of each kind from users to items, and the attribute nodes."""
+    graph, (described, labels) = HeteroData(), catalogue.nodes
+    graph["user"].num_nodes, graph["item"].num_nodes = num_users, num_items
+    for kind, edge_index in edges.items():
+        graph["user", kind, "item"].edge_index = edge_index
+    for role, edge_index in described.items():
+        graph["attribute"].num_nodes = len(labels)
+        graph[role, "has", "attribute"].edge_index = torch.from_numpy(edge_index)
     return graph
-
-
-def add_attributes(graph: HeteroData, edge_index: Tensor, num_attributes: int) -> None:
-    """Give ``graph`` attribute nodes, and these edges from items to them."""
-    graph["attribute"].num_nodes = num_attributes
-    graph[HAS].edge_index = edge_index
 
 
 def to_hetero(log: Interactions) -> HeteroData:
     """See :meth:`Interactions.to_hetero`."""
-    if log.times is None or is_sorted(log.times):
-        first = first_occurrences(log.pair_keys())
-    else:
-        order, first = log.time_order(), np.zeros(len(log), dtype=bool)
-        first[order] = first_occurrences(log.pair_keys()[order])
-    ends = log.user_numbers, log.item_numbers
-    edge_index = torch.from_numpy(np.stack(ends if first.all() else select(first, *ends)))
-    graph = bipartite(edge_index, log.num_users, log.num_items)
-    graph["user"].ids = np.array(log.users.ids)
-    graph["item"].ids = np.array(log.items.ids)
-    if log.times is not None:
-        graph[INTERACTS].time = _ticks(*select(first, log.times))
-        graph[INTERACTS].time_dtype = str(log.take([]).to_frame()["time"].dtype)
-    if log.attributes is not None:
-        edges, names = log.attributes.edges(log.items)
-        add_attributes(graph, torch.from_numpy(edges), len(names))
-        graph["attribute"].ids = np.array(names.ids)
+    signals, catalogue, kinds = log._signals, Catalogue.of(log), {ANY: slice(None)}
+    if signals is not None and signals.kinds is not None:
+        kinds = {name: signals.kinds == number for number, name in enumerate(signals.names)}
+    columns = {kind: _edges(log, rows) for kind, rows in kinds.items()}
+    edges = {kind: own.pop("edge_index") for kind, own in columns.items()}
+    graph = assemble(edges, log.num_users, log.num_items, catalogue)
+    for kind, own in columns.items():
+        graph["user", kind, "item"].update(own)
+    for role, (table, ids) in catalogue.tables.items():
+        graph[role].ids = np.array(ids.ids)
+        if table is not None:
+            graph["attribute"].ids = np.array(catalogue.nodes[1])
+            graph[role].update({"x": x} if (x := _numbers(table, ids)).shape[1] else {})
     return graph
 
 
-def to_frames(graph: HeteroData) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The interactions of ``graph``, and its items' attributes if it has any."""
+def _edges(log: Interactions, rows: Any) -> dict[str, Any]:
+    """The columns of one edge for each pair among ``rows``."""
+    keys, times = log.pair_keys()[rows], None if log.times is None else log.times[rows]
+    order = slice(None) if times is None or is_sorted(times) else times.argsort(kind="stable")
+    first = np.zeros(len(keys), dtype=bool)
+    first[order] = first_occurrences(keys[order].copy())
+    ends = select(first, log.user_numbers[rows], log.item_numbers[rows])
+    edges: dict[str, Any] = {"edge_index": torch.from_numpy(np.stack(ends))}
+    if times is not None:
+        edges["time"] = _ticks(*select(first, times))
+        edges["time_dtype"] = str(log.take([]).to_frame()["time"].dtype)
+    own = log._signals.columns if log._signals else {}
+    for column, name, how in (("weights", "edge_weight", "sum"), ("liked", "liked", "last")):
+        if column in own:
+            pairs = pd.Series(own[column][rows][order]).groupby(keys[order]).agg(how)
+            values = torch.tensor(pairs[keys[first]].to_numpy())
+            edges[name] = values.float() if how == "sum" else values
+    return edges
+
+
+def _numbers(table: Attributes, ids: Vocabulary) -> Tensor:
+    """The numbers and vectors of ``ids``, side by side. A missing one is its column's mean."""
+    rows, parts = table.ids.numbers(ids), [np.zeros((len(ids), 0), np.float32)]
+    for column in table.columns.values():
+        values = column.values[:, None] if column.type == "number" else column.vectors
+        if values is not None and len(values):
+            filled = np.tile(values.mean(0), (len(table.ids) + 1, 1))
+            filled[column.owners] = values
+            parts.append(filled[rows])
+    return torch.from_numpy(np.hstack(parts, dtype=np.float32))
+
+
+def to_frames(graph: HeteroData) -> tuple[pd.DataFrame, list[tuple[str, pd.DataFrame]]]:
+    """The interactions of ``graph``, and tables of the attributes of each role."""
     if not isinstance(graph, HeteroData):
         raise TypeError(f"the graph must be a HeteroData, not {type(graph).__name__}")
     kinds = [kind for kind in graph.edge_types if (kind[0], kind[2]) == ("user", "item")]
-    if len(kinds) != 1:
+    if not kinds:
         raise ValueError(
-            f'the graph needs exactly one edge type from "user" to "item" nodes, and has '
-            f"{graph.edge_types}: rename its nodes, or pick one type with edge_type_subgraph"
+            f'the graph needs an edge type from "user" to "item" nodes, and has '
+            f"{graph.edge_types}: rename its nodes"
         )
-    edges = graph[kinds[0]]
-    frame = _edge_frame(graph, kinds[0])
-    if "time" in edges:
-        frame["time"] = _array(edges.time)
-        if "time_dtype" in edges:
-            frame["time"] = frame["time"].astype(edges.time_dtype)
-    described = HAS in graph.edge_types and graph[HAS].num_edges
-    return frame, _edge_frame(graph, HAS) if described else None
+    parts = []
+    for kind in kinds:
+        edges, frame = graph[kind], _edge_frame(graph, kind)
+        if "time" in edges:
+            frame["time"] = _array(edges.time)
+            if "time_dtype" in edges:
+                frame["time"] = frame["time"].astype(edges.time_dtype)
+        named = {"weight": "edge_weight", "liked": "liked"}
+        frame = frame.assign(**{role: _array(edges[n]) for role, n in named.items() if n in edges})
+        parts.append(frame.assign(kind=kind[1]) if len(kinds) > 1 else frame)
+    has = [(role, "has", "attribute") for role in ROLES]
+    described = [kind for kind in has if kind in graph.edge_types and graph[kind].num_edges]
+    return pd.concat(parts, ignore_index=True), [(k[0], _edge_frame(graph, k)) for k in described]
 
 
 def to_temporal(log: Interactions) -> TemporalData:

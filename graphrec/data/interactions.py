@@ -1,8 +1,10 @@
 """The log: who had which item, and when."""
 
 import copy
+import os
 import uuid
 import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,9 +13,11 @@ import numpy as np
 import pandas as pd
 
 from graphrec import checks
-from graphrec.data import arrays, columns, dates
+from graphrec.data import arrays, attributes, columns, dates, signals
 from graphrec.data.attributes import Attributes
 from graphrec.data.cores import core_nodes
+from graphrec.data.reading.conditions import Condition
+from graphrec.data.signals import Signals
 from graphrec.data.summary import describe
 from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
@@ -21,8 +25,6 @@ from graphrec.data.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
     from torch_geometric.data import HeteroData, TemporalData
-
-INCOMPLETE = "no user or item"
 
 
 class Interactions:
@@ -33,13 +35,20 @@ class Interactions:
         user: The name or position of the column of user IDs.
         item: The same for item IDs.
         time: The same for times, which are numbers or dates. Without it, the log is untimed.
+        weight: The same for each row's strength, such as plays or quantity. A blank is 1, and a
+            negative weight is a return.
+        kind: The same for the kind of event, such as ``view`` or ``purchase``.
+        liked: Conditions such as ``"rating >= 4"``, which a blank cell passes. A pair is *had but
+            not liked* if its latest row fails them, or if returns bring its total weight to 0 or
+            less. It is then never an answer, and is hidden from its user's lists.
 
     Attributes:
         users: The :class:`Vocabulary` of exactly the users in the log.
         items: The same for items.
         user_numbers: Each row's place in ``users``, ``int64``.
         item_numbers: Each row's place in ``items``, ``int64``.
-        attributes: What :meth:`with_attributes` added, or ``None``.
+        attributes: What :meth:`with_attributes` added about items, or ``None``.
+        user_attributes: The same about users.
         columns: The columns of the file that :func:`read` took, by role.
         dropped: How many rows of the source were left out, by reason.
     """
@@ -50,6 +59,10 @@ class Interactions:
         user: str | int = "user",
         item: str | int = "item",
         time: str | int | None = None,
+        *,
+        weight: str | int | None = None,
+        kind: str | int | None = None,
+        liked: str | Sequence[str] = (),
     ) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(
@@ -58,6 +71,7 @@ class Interactions:
             )
         timed = time is not None and time is not False
         wanted = {"user": user, "item": item} | ({"time": time} if timed else {})
+        wanted |= {role: x for role, x in (("weight", weight), ("kind", kind)) if x is not None}
         found = {role: columns.find(list(frame), role, name) for role, name in wanted.items()}
         columns.require_distinct(found)
         ids = [frame.iloc[:, found[role]] for role in ("user", "item")]
@@ -67,21 +81,39 @@ class Interactions:
         self.users.require_storable()
         self.items.require_storable()
         self.attributes: Attributes | None = None
+        self.user_attributes: Attributes | None = None
         self.columns: dict[str, str] = {}
         self.dropped: dict[str, int] = {}
 
         complete = self.user_numbers >= 0
         complete &= self.item_numbers >= 0
-        times = frame.iloc[:, found["time"]] if timed else None
         if missing := len(frame) - int(np.count_nonzero(complete)):
             warn_incomplete(missing)
-            self.dropped[INCOMPLETE] = missing
+            self.dropped[columns.INCOMPLETE] = missing
             self._keep_ids(*arrays.select(complete, self.user_numbers, self.item_numbers))
-            times = None if times is None else times[complete]
-        self._times = None if times is None else Times.of(times)
+
+        def column(place: int | None) -> Any:
+            cells = None if place is None else frame.iloc[:, place]
+            return cells[complete] if missing and cells is not None else cells
+
+        likes = Condition.several(liked, "liked")
+        tests = [(one, column(columns.find(list(frame), "liked", one.column))) for one in likes]
+        self._signals = Signals.of(
+            column(found.get("weight")),
+            column(found.get("kind")),
+            signals.passing(tests) if tests else None,
+            signals.source(weight, kind, likes),
+        )
+        self._times = Times.of(column(found["time"])) if timed else None
         if self._times is not None and self._times.kind == "numbers" and len(self):
             dates.require_ordered(self._times.values)
         self._become_whole()
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> "Interactions":
+        """The log of a frame with the columns of :meth:`to_frame`."""
+        roles: dict[str, Any] = {role: role for role in ("time", "weight", "kind") if role in frame}
+        return cls(frame, **roles, liked="liked == true" if "liked" in frame else ())
 
     @classmethod
     def _numbered(
@@ -89,12 +121,13 @@ class Interactions:
         users: tuple[Vocabulary, np.ndarray],
         items: tuple[Vocabulary, np.ndarray],
         times: Times | None,
+        signals: Signals | None = None,
     ) -> "Interactions":
         """The log of rows that are numbered already, each column in a vocabulary."""
-        log = cls.__new__(cls)
-        log.users, log.items, log._times = users[0], items[0], times
-        log.attributes, log.columns, log.dropped = None, {}, {}
-        log._keep_ids(users[1].copy(), items[1].copy())
+        log, ordered = cls.__new__(cls), items[0].sorted()
+        log.users, log.items, log._times, log._signals = users[0], ordered, times, signals
+        log.attributes, log.user_attributes, log.columns, log.dropped = None, None, {}, {}
+        log._keep_ids(users[1].copy(), ordered.numbers(items[0])[items[1]])
         log._become_whole()
         return log
 
@@ -146,6 +179,19 @@ class Interactions:
         """Each row's time (in UTC if it has a zone), or ``None``."""
         return None if self._times is None else self._times.values
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Each row's weight, or ``None``."""
+        return None if self._signals is None else self._signals.weights
+
+    @property
+    def kinds(self) -> dict[str, int]:
+        """The kinds of event that occur, and the number of rows of each."""
+        if self._signals is None or self._signals.kinds is None:
+            return {}
+        counts = np.bincount(self._signals.kinds).tolist()
+        return {name: n for name, n in zip(self._signals.names, counts, strict=False) if n}
+
     def time_order(self) -> np.ndarray:
         """The rows from earliest to latest. Log order breaks ties, and serves if untimed."""
         return np.arange(len(self)) if self.times is None else arrays.stable_order(self.times)
@@ -168,10 +214,10 @@ class Interactions:
             positions, rows = np.arange(len(self))[rows], np.zeros(len(self), dtype=bool)
             rows[positions] = True
             if (positions[1:] <= positions[:-1]).any():
-                part = self._of([column[positions] for column in self._columns()])
+                part = self._of([column[positions] for column in self._columns()], positions)
                 part._become_whole()
                 return part
-        part = self._of(arrays.select(rows, *self._columns()))
+        part = self._of(arrays.select(rows, *self._columns()), rows)
         if self._origin_rows is None:
             part._origin_rows = rows
         else:
@@ -182,12 +228,12 @@ class Interactions:
     def _columns(self) -> list[np.ndarray]:
         return [self.user_numbers, self.item_numbers, *([] if self.times is None else [self.times])]
 
-    def _of(self, rows: list[np.ndarray]) -> "Interactions":
-        """This log with other ``rows``, given as :meth:`_columns`."""
+    def _of(self, rows: list[np.ndarray], chosen: np.ndarray) -> "Interactions":
+        """This log with only the ``chosen`` rows, whose :meth:`_columns` are ``rows``."""
         part = copy.copy(self)
         part._keep_ids(*rows[:2])
         part._times = None if self._times is None else replace(self._times, values=rows[2])
-        part.dropped = {}
+        part._signals, part.dropped = self._signals and self._signals.take(chosen), {}
         return part
 
     def __add__(self, other: "Interactions") -> "Interactions":
@@ -219,8 +265,9 @@ class Interactions:
         )
         if self._times is not None and other._times is not None:
             both._times = self._times.merge(other._times, from_us)
-        if other.attributes is not None:
-            both.attributes = (self.attributes or other.attributes) + other.attributes
+        both._signals = signals.merged(self._signals, other._signals, from_us)
+        both.attributes = attributes.joined(self.attributes, other.attributes)
+        both.user_attributes = attributes.joined(self.user_attributes, other.user_attributes)
         both.columns, both.dropped = self.columns if self.columns == other.columns else {}, {}
         return both
 
@@ -233,31 +280,51 @@ class Interactions:
         core.dropped = self.dropped | lost
         return core
 
-    def with_attributes(self, frame: pd.DataFrame, item: str | int | None = None) -> "Interactions":
-        """This log with attributes of its items, which are a third node type in its graph.
+    def with_attributes(
+        self,
+        frame: pd.DataFrame | str | os.PathLike[str],
+        item: str | int | None = None,
+        *,
+        of: str = "item",
+        text: str | int | Sequence[str | int] = (),
+        encoder: str | os.PathLike[str] | None = None,
+    ) -> "Interactions":
+        """This log with attributes of its items or users, beside those in other columns that it has.
 
         Args:
-            frame: A column of items, and columns of attributes. A cell may hold a list, and an
-                item may have many rows. With several columns, attributes are ``"column=value"``.
-            item: The column of items, if it does not have one of the usual names.
+            frame: A frame or a file, with a column of IDs and columns of categories, lists (also
+                ``a|b``), numbers or vectors. The categories in several rows of one ID add up. A
+                blank cell is a missing attribute, and an ID need not occur in the log.
+            item: The column of IDs, if it does not have one of the usual names.
+            of: ``"item"`` or ``"user"``.
+            text: The columns of free text, whose words are read.
+            encoder: The name or folder of a sentence-transformers model that reads them too. It
+                needs the extra ``graphrec[text]``.
         """
-        log = copy.copy(self)
-        log.attributes = Attributes.of(frame, item)
-        if len(self) and not len(log.attributes.edges(self.items)[1]):
+        name = (
+            "attributes" if checks.one_of("of", of, "item", "user") == "item" else "user_attributes"
+        )
+        ids, old = self.items if of == "item" else self.users, getattr(self, name)
+        new = Attributes.of(frame, of, item, text, encoder, usual=self.columns.get(of))
+        if not new.columns:
+            raise ValueError(f"the table has only its {of} column: add a column of attributes")
+        if len(self) and not new.describes(ids).any():
             raise ValueError(
-                "no item of the log has an attribute in this frame: check that both use the same "
-                f"IDs, such as {self.items.ids[:1].tolist()[0]!r}"
+                f"no {of} of the log has an attribute in this table: check that both use the same "
+                f"IDs ({ids.ids[:3].tolist()} against {new.ids.ids[:3].tolist()})"
             )
+        log = copy.copy(self)
+        setattr(log, name, attributes.joined(old and old.without(list(new.columns)), new))
         return log
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows in log order, with the columns ``user``, ``item``, and ``time`` if any."""
-        ids = {
+        """The rows in log order: ``user``, ``item``, and any ``time``, ``weight``, ``kind``, ``liked``."""
+        named = {
             "user": self.users.take(self.user_numbers),
             "item": self.items.take(self.item_numbers),
         }
-        times = {} if self._times is None else {"time": self._times.to_series()}
-        return pd.DataFrame(ids | times, copy=False)
+        named |= {} if self._times is None else {"time": self._times.to_series()}
+        return pd.DataFrame(named | (self._signals.to_frame() if self._signals else {}), copy=False)
 
     def to_csr(self) -> "csr_matrix":
         """``float32 [users, items]`` with a 1 for each pair, in the order of the sorted IDs."""
@@ -272,10 +339,12 @@ class Interactions:
         return csr_matrix((ones, items, ptr), shape=(self.num_users, self.num_items))
 
     def to_hetero(self) -> "HeteroData":
-        """The bipartite graph, with one edge ``("user", "interacts", "item")`` for each pair.
+        """The graph, with an edge ``("user", kind, "item")`` for each pair and kind of event.
 
-        Nodes have their ``ids``, and edges the ``time`` of the pair's earliest row, if any.
-        Attributes are the edges ``("item", "has", "attribute")``.
+        Without kinds, that is ``"interacts"``. Nodes have their ``ids``. Edges have the ``time`` of
+        their earliest row, their total ``edge_weight`` and whether the latest row was ``liked``, as
+        far as the log has those. Categories and words are nodes, which edges ``("item", "has",
+        "attribute")`` and ``("user", "has", "attribute")`` lead to. Numbers and vectors are ``x``.
         """
         from graphrec.data import graphs
 
@@ -289,9 +358,11 @@ class Interactions:
         """
         from graphrec.data import graphs
 
-        frame, attributes = graphs.to_frames(graph)
-        log = cls(frame, time="time" if "time" in frame else None)
-        return log if attributes is None else log.with_attributes(attributes)
+        frame, tables = graphs.to_frames(graph)
+        log = cls.from_frame(frame)
+        for role, table in tables:
+            log = log.with_attributes(table, of=role)
+        return log
 
     def to_temporal(self) -> "TemporalData":
         """Every row as an event, in time order. Item ``i`` is node ``num_users + i``."""

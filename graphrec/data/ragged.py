@@ -75,6 +75,13 @@ class Ragged:
         keys = (self.rows * width + self.values).unique()
         return Ragged(offsets(torch.bincount(keys // width, minlength=len(self))), keys % width)
 
+    def beside(self, other: "Ragged | None") -> "Ragged":
+        """The values of both, row by row."""
+        if other is None:
+            return self
+        order = torch.cat([self.rows, other.rows]).argsort(stable=True)
+        return Ragged(self.ptr + other.ptr, torch.cat([self.values, other.values])[order])
+
     def to(self, device: torch.device | str) -> "Ragged":
         """The same rows on ``device``."""
         ptr = self.ptr.to(device)

@@ -25,6 +25,15 @@ def describe(log: "Interactions") -> str:
             "repeats": f"{len(log) - len(pairs):,}",
             "time span": "no times" if log.times is None else time_span(log.times),
         }
+    if log.kinds:
+        lines["kinds"] = ", ".join(f"{name}: {count:,}" for name, count in log.kinds.items())
+    for role, ids, table in (
+        ("items", log.items, log.attributes),
+        ("users", log.users, log.user_attributes),
+    ):
+        if table is not None:
+            kinds = ", ".join(f"{name} ({column.type})" for name, column in table.columns.items())
+            lines[f"of {role}"] = f"{kinds}, for {table.describes(ids).sum():,} {role}"
     if log.columns:
         lines["columns"] = "; ".join(f"{role}: {name}" for role, name in log.columns.items())
     reasons = [f"{count:,} ({reason})" for reason, count in log.dropped.items()]

@@ -6,6 +6,7 @@ import pandas as pd
 from graphrec import checks
 from graphrec.data.arrays import first_occurrences, places, stable_order
 from graphrec.data.interactions import Interactions
+from graphrec.data.planting import enriched
 
 _LOYALTY = 0.85  # how often a free choice comes from the user's own cluster
 _FOLLOWING = 0.5  # how often an item is followed by its successor
@@ -24,6 +25,7 @@ def synthetic(
     *,
     repeats: float = 0.0,
     trends: bool = False,
+    rich: bool = False,
 ) -> Interactions:
     """A timed log with planted structure and long-tailed degrees.
 
@@ -39,6 +41,11 @@ def synthetic(
         seed: The same seed gives the same log.
         repeats: The chance that a row is instead one of its user's earlier items, as in a shop.
         trends: Whether a quarter of the rows go to items that are in fashion for a few weeks.
+        rich: Whether to add kinds, weights, likes and attributes. Each row becomes a ``purchase``,
+            of which some are rated low or come back as a ``return``. Most follow a ``view``, and as
+            many views lead nowhere. Items have a ``shelf``, ``tags``, a ``price``, a ``title`` and a
+            ``look`` (a vector), and users a ``segment``, all of which tell of their cluster. A tenth
+            more items and users are described but have no row.
     """
     if num_interactions is None:
         num_interactions = 20 * checks.whole("num_users", 1000 if num_users is None else num_users)
@@ -52,7 +59,8 @@ def synthetic(
     counts = _activity(random, min(num_users, size), num_items, size)
     users = np.arange(len(counts)).repeat(counts)
     catalogue = _Catalogue(random, num_items)
-    tastes = random.integers(catalogue.num_clusters, size=len(counts))[users]
+    favourites = random.integers(catalogue.num_clusters, size=len(counts))
+    tastes = favourites[users]
 
     # A history is a series of runs: a free choice, then its successor, and so on.
     free = (random.random(size) >= _FOLLOWING) | (places(counts) == 0)
@@ -86,7 +94,11 @@ def synthetic(
     order = stable_order(seconds)
     ids = random.permutation(num_items)  # an ID says nothing about its item
     columns = {"user": users[order], "item": ids[items[order]], "time": _START + seconds[order]}
-    return Interactions(pd.DataFrame(columns, copy=False), time="time")
+    if not rich:
+        return Interactions(pd.DataFrame(columns, copy=False), time="time")
+    glanced = ids[catalogue.choose(tastes[order], wander=0.5)]
+    clusters = ids.argsort() % catalogue.num_clusters
+    return enriched(pd.DataFrame(columns), glanced, clusters, favourites, random)
 
 
 def _activity(random: np.random.Generator, num_users: int, num_items: int, size: int) -> np.ndarray:

@@ -38,7 +38,8 @@ class Vocabulary:
     """Sorted distinct IDs. An ID's *number* is its place among them.
 
     Two IDs are the same if they are spelled the same: ``7``, ``7.0`` and ``"7"`` are one ID, and
-    ``"007"`` is another. Where numbers and text are mixed, the numbers sort first.
+    ``"007"`` is another. Where numbers and text are mixed, the numbers sort first. Only
+    :meth:`extended` gives IDs in another order.
     """
 
     #: The IDs, in the order of their numbers.
@@ -97,7 +98,8 @@ class Vocabulary:
         if len(self) and self._values.dtype == np.int64 and _are_integers(ids):
             wanted = np.asarray(ids)
             if wanted.dtype.kind == "i":
-                found = self._values.searchsorted(wanted)
+                found = self._values.searchsorted(wanted, sorter=self._order)
+                found = found if self._order is None else self._order.take(found, mode="clip")
                 found[self._values.take(found, mode="clip") != wanted] = -1
                 return found
         known = self._by_spelling
@@ -125,6 +127,20 @@ class Vocabulary:
         elif infer_dtype(self.ids) == "integer" and all(map(_spells_integer, new)):
             new = [int(one) for one in new]
         return Vocabulary(self.ids.tolist() + new)
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """These IDs under their numbers, and after them those that only ``other`` has."""
+        union = self.union(other)
+        ours = union.numbers(self)
+        return self._of(union.ids[np.append(ours, np.setdiff1d(np.arange(len(union)), ours))])
+
+    def first(self, count: int) -> "Vocabulary":
+        """The IDs whose numbers are below ``count``."""
+        return self if count == len(self) else self._of(self.ids[:count])
+
+    def sorted(self) -> "Vocabulary":
+        """The same IDs in their usual order."""
+        return self if self.ids.is_monotonic_increasing else Vocabulary(self.ids)
 
     def require_storable(self) -> None:
         """Raise if :meth:`from_arrow` could not give an ID back as it is."""
@@ -155,6 +171,10 @@ class Vocabulary:
     @cached_property
     def _values(self) -> Any:
         return self.ids.to_numpy() if isinstance(self.ids.dtype, np.dtype) else self.ids.array
+
+    @cached_property
+    def _order(self) -> np.ndarray | None:
+        return None if self.ids.is_monotonic_increasing else self.ids.argsort()
 
     @cached_property
     def _by_spelling(self) -> dict[str | None, int]:

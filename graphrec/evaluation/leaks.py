@@ -13,7 +13,7 @@ def require_unseen(rec: "Recommender", test: Interactions) -> None:
     """Raise if ``rec`` is known to have seen rows of ``test`` that its lists would not hide."""
     if rec.inherited is None and not rec.repeats:
         return
-    stored, known = rec.to_log(), are_known(test, rec.users, rec.items)
+    stored, known = rec.task.had(rec.to_log()), are_known(test, rec.users, rec.items)
     if rec.inherited is not None:
         seen = rows_in(test, rec.inherited)
         # Without times, a pair that is still in the history may well have happened again.

@@ -49,14 +49,14 @@ def from_recommender(
     counts = {"cold_users": int((~served).sum()), "cold_items": int((items < 0).sum())}
 
     leaks.require_unseen(rec, test)
-    if rec.task.hides_seen(exclude_seen):
-        histories, width = rec.histories.select(known), len(rec.items)
+    if (histories := rec._query(known).hiding(exclude_seen)) is not None:
+        width = len(rec.items)
         seen = np.flatnonzero(served)[histories.rows.numpy()] * width + histories.values.numpy()
         true = items[test.item_numbers]
         possible = served[test.user_numbers] & (true >= 0)
         targets = arrays.distinct((test.user_numbers * width + true)[possible])
         hidden = arrays.contains(np.sort(seen), targets)
-        if len(hidden) and hidden.all():
+        if len(hidden) and hidden.all() and rec.task.hides_seen(exclude_seen):
             raise ValueError(
                 "every pair of this log is hidden, as it is already in its user's history: "
                 "evaluate on rows that fit has not seen (validation scores are in rec.history), "

@@ -10,6 +10,7 @@ from graphrec import checks
 from graphrec.data import Interactions
 from graphrec.data.arrays import blocks, contains, distinct, run_starts
 from graphrec.data.interactions import require_rows
+from graphrec.data.task import Target, Task
 from graphrec.evaluation.lists import Lists, from_frame, from_recommender
 from graphrec.evaluation.metrics import DEFAULT, PER_USER, Hits, check_names, depth
 from graphrec.evaluation.report import Report
@@ -24,6 +25,8 @@ def evaluate(
     k: int | Iterable[int] = 20,
     metrics: str | Iterable[str] | None = None,
     exclude_seen: bool | None = None,
+    *,
+    target: Target | None = None,
 ) -> Report:
     """Score a recommender, or lists from anywhere, against each user's distinct items in ``test``.
 
@@ -39,8 +42,11 @@ def evaluate(
             ``coverage`` and ``ndcg_legacy``; by default all but the last.
         exclude_seen: Whether a recommender hides each user's history; by default, unless it
             was fitted with ``repeats=True``. Given lists are scored as they are.
+        target: The kinds of event that are hits; by default the recommender's, or all. A pair that
+            is had but not liked in ``test`` is never one.
     """
     require_rows(test, "the test log")
+    test = _answers(test, rec_or_lists, target)
     cutoffs = [checks.whole("k", one) for one in _several("k", k)]
     names = _several("metrics", DEFAULT if metrics is None else metrics)
     check_names(names, [*PER_USER, "coverage"])
@@ -59,6 +65,13 @@ def evaluate(
     frame = pd.DataFrame(per_user, index=test.users.ids[lists.served].rename("user"))
     unlisted = len(frame) - int(run_starts(lists.people).sum())
     return Report(scores, frame, unlisted_users=unlisted, **lists.counts)
+
+
+def _answers(test: Interactions, source: object, target: Target | None) -> Interactions:
+    """The rows that are hits. A test log without kinds holds only those of a recommender's target."""
+    if target is None and test.kinds and not isinstance(source, pd.DataFrame):
+        target = getattr(source, "target", None)
+    return Task(target=target).checked(test).answers(test)
 
 
 def _several(name: str, value: object) -> list:

@@ -14,7 +14,7 @@ from graphrec.data import Interactions, arrays, split
 from graphrec.data.clock import WINDOW_SHARE, Duration, duration, latest_span
 from graphrec.data.interactions import require_rows
 from graphrec.data.matching import has_moments
-from graphrec.data.task import Task
+from graphrec.data.task import Target, Task
 from graphrec.experiments.candidates import families
 from graphrec.experiments.forecast import Forecast, last_folds
 from graphrec.experiments.record import AutoRecommender, Record
@@ -46,6 +46,7 @@ def auto(
     budget: float | None = None,
     *,
     repeats: bool | None = None,
+    target: Target | None = None,
     horizon: Duration | None = None,
     warm_start: Recommender | None = None,
     metric: str = "ndcg@20",
@@ -66,6 +67,7 @@ def auto(
         budget: Seconds for everything. By default 120, or one for every 5,000 rows if that is more.
         repeats: As in ``fit``. For ``"future"``, the default is whether at least 5% of the rows
             repeat a pair at a later time.
+        target: As in ``fit``. Repeats are then counted among the rows of these kinds.
         horizon: How far ahead ``"future"`` looks, such as ``"7D"``. By default, the span of the
             last tenth of the rows.
         warm_start: An earlier result, whose choices are kept and whose model is brought up to
@@ -89,25 +91,34 @@ def auto(
 
     # The course of the search follows this process's clock, which other workers do not share.
     with distributed.alone(), options.on_device():
-        if warm_start is not None and _still_suits(warm_start, log, repeats):
+        if warm_start is not None and _still_suits(warm_start, log, repeats, target):
             return record.attached(_refreshed(warm_start, log, horizon, options, record))
         if warm_start is not None:
             record.decisions.append(
                 "The warm start gives only its rows: its choices are out of date"
             )
+            target = warm_start.target if target is None else target
             log = warm.grown(warm_start, log)[0]
             aim = aim_for(log, task, horizon, "top-n")
         record.decisions.append(f"Task: {aim}, {_why(aim, task, horizon, log)}")
-        options = replace(options, task=_task(log, aim, repeats, horizon, record))
+        options = replace(options, task=_task(log, aim, repeats, target, horizon, record))
         whole = Fold(log, None, options)
         fitted = _forecast(whole, horizon, options, record) if aim == "future" else None
         fitted = fitted or _search(whole, aim == "next-item", options, record)
-        return record.attached(fitted.serving(whole))
+        rec = fitted.serving(whole)
+        return record.attached(rec if warm_start is None else warm.with_added(warm_start, rec))
 
 
-def _still_suits(old: Recommender, log: Interactions, repeats: bool | None) -> bool:
+def _still_suits(
+    old: Recommender, log: Interactions, repeats: bool | None, target: Target | None
+) -> bool:
     """Not if the task is another, or if it was chosen on a log so small that a search is cheap."""
     rows = len(old.histories.values)
+    asked, own = (
+        {kind.casefold() for kind in x or ()} for x in (Task(target=target).target, old.target)
+    )
+    if asked and asked != own:
+        return False
     return repeats in (None, old.repeats) and not (rows < SMALL_LOG and len(log) > OUTGROWN * rows)
 
 
@@ -120,8 +131,17 @@ def _why(aim: Aim, asked: Aim | None, horizon: Duration | None, log: Interaction
 
 
 def _task(
-    log: Interactions, aim: Aim, repeats: bool | None, horizon: Duration | None, record: Record
+    log: Interactions,
+    aim: Aim,
+    repeats: bool | None,
+    target: Target | None,
+    horizon: Duration | None,
+    record: Record,
 ) -> Task:
+    task = Task(target=target).checked(log)
+    if len(log.kinds) > 1:
+        how = f"every kind, as {checks.option('target')} is not given"
+        record.decisions.append(f"Target: {how if task.target is None else ', '.join(task.target)}")
     why = "as asked" if repeats is not None else f"as {checks.option('repeats', True)} is not given"
     if aim == "future":
         clock, ages = split.ages(log, "auto")
@@ -138,12 +158,13 @@ def _task(
         if repeats is None:
             # The last window has no say, unless the log is too short to be split at all.
             earlier = ages > span if horizon is None else ages >= span
-            share = _share_of_repeats(log.take(earlier) if 2 * earlier.sum() > len(log) else log)
+            before = log.take(earlier) if 2 * earlier.sum() > len(log) else log
+            share = _share_of_repeats(task.answers(before) or task.answers(log))
             repeats, why = (
                 share >= MIN_REPEATS,
                 f"as {share:.1%} of the rows repeat an earlier pair",
             )
-    task = Task(False if repeats is None else repeats)
+    task = Task(False if repeats is None else repeats, task.target)
     record.decisions.append(f"Repeats: {'recommended' if task.repeats else 'hidden'}, {why}")
     return task
 

@@ -4,8 +4,21 @@ from typing import Any, NamedTuple
 
 from graphrec import models
 from graphrec.data.feedback import Feedback
-from graphrec.models import EASE, BuyAgain, ChebyCF, Model, SASRec, TransitionGraph
+from graphrec.models import (
+    EASE,
+    AttributeKNN,
+    BuyAgain,
+    ChebyCF,
+    Model,
+    Ranker,
+    SASRec,
+    TransitionGraph,
+)
 from graphrec.models.closed_form.linear import typical_degree
+from graphrec.training.backtest import HEAD, settled
+
+#: A ranker solves its members for each of its lessons, which take about as long again.
+RANKER_SOLVES = 6
 
 
 class Form(NamedTuple):
@@ -14,11 +27,13 @@ class Form(NamedTuple):
     Attributes:
         least: The least share of its training with which it is worth trying.
         large: As in ``fit``.
+        solves: How often a fit does the work that the model's cost counts once.
     """
 
     model: Model
     least: float = 1.0
     large: bool | None = None
+    solves: float = 1.0
 
 
 class Family(NamedTuple):
@@ -30,7 +45,12 @@ class Family(NamedTuple):
 
 def families(data: Feedback, next_item: bool) -> list[Family]:
     """What to try, in order: closed forms first, then trained models with the time that is left."""
-    rules = [Family([Form(BuyAgain())], 0.02)] if data.task.repeats else []
+    rules = [Family([Form(BuyAgain())], 0.02)] if data.task.repeats or data.task.target else []
+    if data.task.target:  # Only a ranker learns what a view or a cart is worth.
+        rankers = [settled(Ranker(), data, head) for head in (HEAD, HEAD // 2, HEAD // 8)]
+        rules.append(Family([Form(ranker, solves=RANKER_SOLVES) for ranker in rankers], 0.7))
+    described = data.catalogue.attributes("item") is not None
+    rules += [Family([Form(AttributeKNN())], 0.05)] if described else []
     if next_item:
         sizes = (256, 1, None), (128, 0.7, None), (64, 0.2, None), (64, 0.03, True)
         return [
@@ -44,13 +64,20 @@ def families(data: Feedback, next_item: bool) -> list[Family]:
     nearby = [Family(_transitions(data, recency=0.999, backward=1.0), 0.08)] if data.timed else []
     # Only the narrowest table, or its sampled form, is worth having with part of its training.
     sizes = (256, 1, None), (128, 1, None), (64, 0.3, None), (64, 0.05, True)
+    # With attributes the attentive model is far ahead, and worth having in any size.
+    attentive = [
+        Form(models.AttentiveGCN(dim), *how) for dim, *how in sizes[: 4 if described else 1]
+    ]
+    trained = [
+        Family([Form(models.MF(dim), *how) for dim, *how in sizes], 0.8),
+        Family(attentive, 1),
+    ]
     return [
         *rules,
         Family([Form(EASE(l2)), Form(EASE(l2, "iterative"))], 0.15),
         Family(_filters(data), 0.12),
         *nearby,
-        Family([Form(models.MF(dim), *how) for dim, *how in sizes], 0.8),
-        Family([Form(models.AttentiveGCN())], 1),
+        *(trained[::-1] if described else trained),
     ]
 
 

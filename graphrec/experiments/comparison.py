@@ -10,6 +10,7 @@ import pandas as pd
 
 from graphrec import checks
 from graphrec.data import Interactions
+from graphrec.data.task import Target
 from graphrec.evaluation import evaluate
 from graphrec.evaluation.lists import from_recommender
 from graphrec.evaluation.metrics import PER_USER, check_names, depth
@@ -37,6 +38,7 @@ def compare(
     metrics: str | Iterable[str] = ("recall", "ndcg"),
     baseline: str | None = None,
     repeats: bool | None = None,
+    target: Target | None = None,
     exclude_seen: bool | None = None,
     **arguments: Any,
 ) -> pd.DataFrame:
@@ -50,7 +52,7 @@ def compare(
         seeds: How many, or which.
         metrics: As in ``evaluate``. Coverage and times are always there.
         baseline: The name of the model that the others are tested against; by default the first.
-        repeats: As in ``fit``.
+        repeats, target: As in ``fit``.
         arguments: Passed to every ``fit``. Under a ``checkpoint``, each run has its own folder.
 
     Returns:
@@ -62,7 +64,7 @@ def compare(
         of models.
     """
     named, splits, seeds = runs.named(models), runs.windows(split), runs.seeds(seeds)
-    arguments["repeats"] = repeats
+    arguments |= {"repeats": repeats, "target": target}
     k, names = checks.whole("k", k), [metrics] if isinstance(metrics, str) else list(metrics)
     check_names(names, [*PER_USER, "coverage"])
     names = [name for name in names if name != "coverage"] or ["ndcg"]

@@ -85,6 +85,7 @@ class Selection:
             room = max(most, allowance) if form is family.forms[-1] else allowance
             recipe = form.model.recipe(data, None, form.large)
             cost = form.model.cost(data, recipe, self.speed)
+            cost = cost._replace(solve=form.solves * cost.solve)
             if not (obstacle := self._obstacle(form, recipe, cost, room)):
                 return self._tune(form.model, recipe, cost, time.monotonic() + allowance)
         return self.record.left_out(type(form.model).__name__, obstacle)

@@ -13,6 +13,7 @@ import pandas as pd
 from graphrec import checks, distributed, extras
 from graphrec.data import Interactions
 from graphrec.data.interactions import require_rows
+from graphrec.data.task import Target
 from graphrec.models import Model
 from graphrec.serving import Recommender
 from graphrec.training import fit
@@ -53,6 +54,7 @@ def tune(
     trials: int = 20,
     *,
     repeats: bool | None = None,
+    target: Target | None = None,
     timeout: float | None = None,
     space: Space | None = None,
     metric: str = "ndcg@20",
@@ -67,7 +69,7 @@ def tune(
 
     Args:
         trials: How many to run.
-        repeats: As in ``fit``.
+        repeats, target: As in ``fit``.
         timeout: Seconds after which no further trial starts.
         space: In place of the model's own: a function from an Optuna trial to two dicts, the
             model's settings and arguments of ``fit``.
@@ -93,7 +95,7 @@ def tune(
             "trials, timeout and space"
         )
     arguments |= {"metric": metric, "seed": checks.seed(seed)}
-    arguments |= {} if repeats is None else {"repeats": repeats}
+    arguments |= {n: x for n, x in (("repeats", repeats), ("target", target)) if x is not None}
     study = _study(optuna, seed)
 
     def attempt(trial: Any, candidate: Model, drawn: dict[str, Any]) -> Tuning:
@@ -108,7 +110,7 @@ def tune(
                     raise optuna.TrialPruned
 
         watched: dict[str, Any] = chosen | {"on_epoch": report}
-        whole = {name: watched.pop(name, None) for name in ("repeats", "warm_start")}
+        whole = {name: watched.pop(name, None) for name in ("repeats", "target", "warm_start")}
         rec, score = fit_and_score(candidate, train, val, Options(**watched), **whole)
         return Tuning(rec, pd.DataFrame(), candidate, chosen, score)
 

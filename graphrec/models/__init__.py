@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "base": "Model",
     "blend": "Blend",
-    "closed_form": "Popularity BuyAgain EASE ChebyCF GFCF TransitionGraph",
+    "closed_form": "Popularity BuyAgain EASE ChebyCF GFCF TransitionGraph AttributeKNN",
     "graph.attentive": "AttentiveGCN",
     "graph.gcmc": "GCMC",
     "graph.hoprec": "HOPRec",

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.losses import Loss, Softmax
+from graphrec.models.added import Added
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
 from graphrec.scoring import Scorer
@@ -83,17 +84,20 @@ class Model(Scorer, nn.Module):
             "inherit: define that, or fit it to the whole log"
         )
 
+    def extended(self, added: Added) -> "Model":
+        """This fitted model with ``added`` items after its own. It is then given to :meth:`enrol`."""
+        raise ValueError(
+            f"{type(self).__name__} cannot score items that it was not fitted to, as it does not "
+            "define extended: define that, or fit it again once they have rows"
+        )
+
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         """The stages of training, the validated one last. This leaves the weights alone."""
         return []
 
     def restore(self, state: dict[str, Tensor]) -> None:
         """Take the ``state_dict`` of a fitted model, whose buffers may have other shapes."""
-        for name, _ in list(self.named_buffers()):
-            if name in state:
-                owner, _, buffer = name.rpartition(".")
-                setattr(self.get_submodule(owner), buffer, state[name])
-        self.load_state_dict(state, assign=True)
+        restore(self, state)
 
     # Choosing
 
@@ -123,3 +127,12 @@ class Model(Scorer, nn.Module):
             suggest = trial.suggest_int if isinstance(low, int) else trial.suggest_float
             point[name] = suggest(name, low, high, log=0 < 6.5 * low <= high)
         return self.at(point)
+
+
+def restore(module: nn.Module, state: dict[str, Tensor]) -> None:
+    """Give ``module`` the tensors of ``state``, whatever shapes its buffers have so far."""
+    for name, _ in list(module.named_buffers()):
+        if name in state:
+            owner, _, buffer = name.rpartition(".")
+            setattr(module.get_submodule(owner), buffer, state[name])
+    module.load_state_dict(state, assign=True)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from graphrec import ranking
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
+from graphrec.models.added import Added
 from graphrec.models.base import Model
 from graphrec.models.objective import Recipe
 from graphrec.ops.selection import Ties
@@ -113,6 +114,11 @@ class Composite(Model):
             member.restore(
                 {k.removeprefix(prefix): state[k] for k in state if k.startswith(prefix)}
             )
+
+    def extended(self, added: Added) -> Self:
+        extended = self.twin()
+        extended.members = nn.ModuleList(member.extended(added) for member in self.members)
+        return extended
 
     def enrol(self, query: Query) -> Self:
         enrolled = self.twin()

@@ -16,7 +16,12 @@ USERS_AT_ONCE = 256
 
 
 def fold_in(
-    seen: Ragged, items: Tensor, sharpness: float, kappa: float, weights: Tensor | None = None
+    seen: Ragged,
+    items: Tensor,
+    sharpness: float,
+    kappa: float,
+    weights: Tensor | None = None,
+    added: Tensor | None = None,
 ) -> Tensor:
     r"""Unit vectors that minimise the softmax loss of their histories, with ``items`` frozen.
 
@@ -30,6 +35,7 @@ def fold_in(
         items: ``[items, dim]``.
         sharpness: :math:`1 / \tau`.
         weights: Of ``seen`` in the mean; by default, equal.
+        added: The vectors of further items, which histories may hold and the softmax does not.
     """
     candidates = items[:: -(-len(items) // MAX_CANDIDATES)]
     weights = torch.ones_like(seen.values, dtype=items.dtype) if weights is None else weights
@@ -38,8 +44,12 @@ def fold_in(
         some, first = seen.between(start, start + USERS_AT_ONCE), int(seen.ptr[start])
         own = weights[first : first + len(some.values), None]
         totals = items.new_zeros(len(some), items.shape[1])
-        totals.index_add_(0, some.rows, items[some.values] * own)
-        means = totals / own.new_zeros(len(some), 1).index_add_(0, some.rows, own).clamp(min=1)
+        vectors = items[some.values.clamp(max=len(items) - 1)]
+        if added is not None and len(added):
+            later = some.values >= len(items)
+            vectors[later] = added[some.values[later] - len(items)]
+        totals.index_add_(0, some.rows, vectors * own)
+        means = totals / own.new_zeros(len(some), 1).index_add_(0, some.rows, own).clamp(min=1e-30)
         vectors = _descend(means, candidates, sharpness, kappa)
         folded.append(vectors * (some.lengths > 0).unsqueeze(1))
     return torch.cat(folded)

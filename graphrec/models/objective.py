@@ -71,5 +71,9 @@ class Objective(ABC):
     def loss(self, batch: Any) -> Tensor:
         """The loss of a batch. Dropout, from torch's global generator, is its only randomness."""
 
+    def inputs(self) -> list[Tensor]:
+        """What the loss reads besides the histories and the model, for a checkpoint's identity."""
+        return []
+
     def publish(self) -> None:  # noqa: B027
         """Bring what the model scores with up to date with its parameters, in eval mode."""

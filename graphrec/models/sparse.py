@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -28,6 +30,13 @@ class Sparse:
         if weight is None:
             weight = torch.ones_like(rows.values, dtype=torch.float32)
         return cls(ops.Adjacency(rows.ptr, rows.values, num_columns), weight)
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, device: torch.device) -> "Sparse":
+        """A CSR ``matrix``, in float32 on ``device``."""
+        ptr, col = (torch.from_numpy(x.astype(np.int64)) for x in (matrix.indptr, matrix.indices))
+        weight = torch.from_numpy(matrix.data).to(device, torch.float32)
+        return cls.of(Ragged(ptr, col).to(device), matrix.shape[1], weight)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,10 +63,13 @@ class Sparse:
             from graphrec.ops.cpu.sparse import add_product
 
             return add_product(self.graph, self.weight, other.graph, other.weight, product)
+        return self.times(other).add_to(product)
+
+    def times(self, other: "Sparse") -> "Sparse":
+        """``self @ other``, with an edge for each two entries that meet."""
         met, edges = other.graph.select(self.graph.col)
-        places = self.graph.row[met.row] * other.shape[1] + met.col
-        product.view(-1).index_add_(0, places, self.weight[met.row] * other.weight[edges])
-        return product
+        graph = ops.Adjacency(met.ptr[self.graph.ptr], met.col, other.shape[1])
+        return Sparse(graph, self.weight[met.row] * other.weight[edges])
 
     def add_to(self, dense: Tensor) -> Tensor:
         """``dense + self``, in place."""

@@ -9,6 +9,7 @@ from graphrec import ops
 from graphrec.data.feedback import Query, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.losses import Loss
+from graphrec.models.added import Added
 from graphrec.models.base import Model
 from graphrec.models.fold_in import fold_in
 
@@ -32,6 +33,8 @@ class VectorModel(Model):
     lengths: Tensor
     sharpness: Tensor
     kappa: Tensor
+    #: The vectors of added items, as they count in a history.
+    undamped: Tensor | None = None
 
     @classmethod
     def of(cls, user_vectors: Tensor, item_vectors: Tensor) -> "VectorModel":
@@ -69,6 +72,18 @@ class VectorModel(Model):
             "load(path, model=...)"
         )
 
+    @torch.no_grad()
+    def extended(self, added: Added) -> Self:
+        extended, tasks = self.twin(), self.items.split(self.widths.tolist(), dim=1)
+        new = [added.vectors(x, self.described(added, task)) for task, x in enumerate(tasks)]
+        extended.undamped = torch.cat(new, dim=1)
+        extended.items = added.listed(self.items, extended.undamped)
+        return extended
+
+    def described(self, added: Added, task: int) -> Tensor | None:
+        """Where the attributes of ``added`` items point in a ``task``, if the model has learned so."""
+        return None
+
     def enrol(self, query: Query) -> Self:
         everyone = torch.arange(len(self.users), device=query.users.device)
         if torch.equal(query.users, everyone):
@@ -104,9 +119,13 @@ class VectorModel(Model):
         return self.lengths.new_ones(len(self.widths), len(own)) / len(own)
 
     def _fold_in(self, seen: Ragged, weights: Tensor | None) -> Tensor:
-        tasks = self.items.split(self.widths.tolist(), dim=1)
+        added = self.items[:0] if self.undamped is None else self.undamped
+        tables = self.items[: len(self.items) - len(added)], added
+        tasks = zip(*(x.split(self.widths.tolist(), dim=1) for x in tables), strict=True)
         folded = [
-            length * fold_in(seen, items, float(sharpness), float(self.kappa), weights)
-            for items, length, sharpness in zip(tasks, self.lengths, self.sharpness, strict=True)
+            length * fold_in(seen, items, float(sharpness), float(self.kappa), weights, more)
+            for (items, more), length, sharpness in zip(
+                tasks, self.lengths, self.sharpness, strict=True
+            )
         ]
         return torch.cat(folded, dim=1)

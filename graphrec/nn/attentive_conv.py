@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch_geometric.utils import softmax
 
 from graphrec import checks, ops
@@ -15,16 +15,18 @@ class AttentiveConv(Conv):
 
     .. math::
         x'_i = \sigma\Big(W \sum_{j \in N(i) \cup \{i\}} a_{ij} x_j\Big), \qquad
-        a_{ij} = \operatorname{softmax}_j
-            \sigma\big(W_2\, \sigma(W_1 (x_i \Vert x_j) + b_1) + b_2\big)
+        a_{ij} = \operatorname{softmax}_j \Big(
+            \sigma\big(W_2\, \sigma(W_1 (x_i \Vert x_j) + b_1) + b_2\big) + c \cdot e_{ij} \Big)
 
     The paper leaves :math:`\sigma` open; here it is LeakyReLU with slope 0.2. The fused path splits
-    :math:`W_1 (x_i \Vert x_j)` into :math:`P_i + Q_j`, which are computed per node.
+    :math:`W_1 (x_i \Vert x_j)` into :math:`P_i + Q_j`, which are computed per node. The
+    term in an edge's features :math:`e_{ij}` is not in the paper.
 
     Args:
         attention_channels: The width of the attention's hidden layer.
         edge_dropout: The share of edges left out of each training pass. Self-loops always stay.
         residual: Whether to add :math:`x_i` to the output, which the paper does not.
+        edge_dim: The width of ``edge_attr``; 0 to read none.
     """
 
     self_loops = True
@@ -36,6 +38,7 @@ class AttentiveConv(Conv):
         attention_channels: int = 64,
         edge_dropout: float = 0.0,
         residual: bool = False,
+        edge_dim: int = 0,
     ) -> None:
         super().__init__()
         self.in_channels, self.out_channels = in_channels, out_channels
@@ -46,18 +49,30 @@ class AttentiveConv(Conv):
         self.hidden = Dense(2 * in_channels, attention_channels)
         self.logit = Dense(attention_channels, 1)
         self.transform = Dense(in_channels, out_channels, bias=False)
+        self.read_edges(edge_dim)
+
+    def read_edges(self, edge_dim: int) -> None:
+        """Give the layer :math:`c`, which starts at 0."""
+        self.edge = nn.Parameter(torch.zeros(edge_dim)) if edge_dim else None
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.edge is not None:
+            nn.init.zeros_(self.edge)
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
         out = F.leaky_relu_(self.transform(self.gather(x, block, self.log_counts(block))), SLOPE)
         return out + _own(x, block) if self.residual else out
 
     def log_counts(self, block: Block) -> Tensor:
-        """The log of how many edges each one stands for: -inf for one that is dropped."""
+        """The part of each logit that is the edge's own: -inf for one that is dropped."""
         graph = block.adjacency
         if block.weight is None:
             counts = torch.zeros(len(graph.col), device=graph.col.device)
         else:
             counts = block.weight.log()
+        if self.edge is not None and block.edge_attr is not None:
+            counts = counts + block.edge_attr.to(self.edge.dtype) @ self.edge
         if self.training and self.edge_dropout:
             dropped = torch.rand_like(counts) < self.edge_dropout
             counts = counts.masked_fill(dropped.index_fill(0, graph.ptr[1:] - 1, False), -torch.inf)

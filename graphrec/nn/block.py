@@ -1,14 +1,16 @@
 """The neighbourhoods that one layer reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.data import HeteroData
 
-from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.ragged import offsets
 from graphrec.ops import Adjacency
 
 
@@ -24,6 +26,7 @@ class Block:
         weight: ``[edges]``, how many edges each one stands for; ``None`` for one each.
         targets: Each target's number among the sources; ``None`` if every source is a target.
         fused: Whether layers take their fused path, where it has kernels.
+        edge_attr: ``[edges, features]``, for layers that read them. A self-loop's are 0.
     """
 
     adjacency: Adjacency
@@ -31,26 +34,56 @@ class Block:
     weight: Tensor | None = None
     targets: Tensor | None = None
     fused: bool = True
+    edge_attr: Tensor | None = None
 
     @classmethod
-    def from_edges(cls, sources: Tensor, targets: Tensor, num_nodes: int) -> "Block":
+    def from_edges(
+        cls,
+        sources: Tensor,
+        targets: Tensor,
+        num_nodes: int,
+        weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+    ) -> "Block":
         """The graph with an edge from each of ``sources`` to each of ``targets``, pairwise."""
-        rows = Ragged.from_pairs(targets.long(), sources, num_nodes)
-        return cls(Adjacency(rows.ptr, rows.values, num_nodes), rows.lengths)
+        order, degree = targets.argsort(stable=True), torch.bincount(targets, minlength=num_nodes)
+        adjacency = Adjacency(offsets(degree), sources[order].long(), num_nodes)
+        if weight is not None:
+            degree = weight.new_zeros(num_nodes).index_add_(0, targets, weight)
+        return cls(adjacency, degree, weight, edge_attr=edge_attr).along(adjacency, order)
+
+    @classmethod
+    def bipartite(
+        cls, users: Tensor, items: Tensor, sizes: Sequence[int], *columns: Any
+    ) -> "Block":
+        """The undirected graph of these pairs, with the users numbered first.
+
+        Args:
+            sizes: The numbers of users and of items.
+            columns: The pairs' ``weight`` and ``edge_attr``.
+        """
+        items, both = items + sizes[0], (x if x is None else torch.cat([x, x]) for x in columns)
+        return cls.from_edges(
+            torch.cat([items, users]), torch.cat([users, items]), sum(sizes), *both
+        )
 
     @classmethod
     def from_hetero(cls, graph: HeteroData) -> "Block":
-        """The undirected user–item graph, with the users numbered first."""
-        users, items = graph["user", "interacts", "item"].edge_index
-        items = items + graph["user"].num_nodes
-        num_nodes = graph["user"].num_nodes + graph["item"].num_nodes
-        return cls.from_edges(torch.cat([items, users]), torch.cat([users, items]), num_nodes)
+        """:meth:`bipartite` with the edges of all types from users to items."""
+        own = [graph[k].edge_index for k in graph.edge_types if (k[0], k[2]) == ("user", "item")]
+        users, items = torch.cat(own, 1)
+        return cls.bipartite(users, items, (graph["user"].num_nodes, graph["item"].num_nodes))
+
+    def along(self, adjacency: Adjacency, edges: Tensor) -> "Block":
+        """The block of ``adjacency``, whose edges are these ``edges`` here."""
+        weight, attr = (
+            x if x is None else x.index_select(0, edges) for x in (self.weight, self.edge_attr)
+        )
+        return replace(self, adjacency=adjacency, weight=weight, edge_attr=attr)
 
     def select(self, nodes: Tensor) -> "Block":
         """The part of a whole graph that leads to ``nodes``."""
-        adjacency, edges = self.adjacency.select(nodes)
-        weight = None if self.weight is None else self.weight[edges]
-        return replace(self, adjacency=adjacency, weight=weight, targets=nodes)
+        return replace(self.along(*self.adjacency.select(nodes)), targets=nodes)
 
     def at_targets(self, x: Tensor) -> Tensor:
         """The targets' rows of ``x``, which has a row for each source."""
@@ -78,11 +111,15 @@ class Block:
         col = ptr.new_empty(len(graph.col) + graph.num_rows)
         col[moved] = graph.col
         col[ptr[1:] - 1] = self.at_targets(torch.arange(graph.num_sources, device=ptr.device))
-        weight = self.weight
+        weight, attr = self.weight, self.edge_attr
         if weight is not None:
             weight = weight.new_ones(len(col)).index_copy(0, moved, weight)
+        if attr is not None:
+            attr = attr.new_zeros(len(col), attr.shape[1]).index_copy_(0, moved, attr)
         adjacency = Adjacency(ptr, col, graph.num_sources)
-        return replace(self, adjacency=adjacency, degree=self.degree + 1, weight=weight)
+        return replace(
+            self, adjacency=adjacency, degree=self.degree + 1, weight=weight, edge_attr=attr
+        )
 
     @cached_property
     def mean_weights(self) -> Tensor:

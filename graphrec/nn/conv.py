@@ -54,8 +54,14 @@ class Conv(MessagePassing):
             if isinstance(layer, nn.Linear):
                 layer.reset_parameters()
 
-    def forward(self, x: Tensor, edge_index: Tensor | Block) -> Tensor:
-        block = edge_index if isinstance(edge_index, Block) else self._block(edge_index, len(x))
+    def forward(
+        self, x: Tensor, edge_index: Tensor | Block, edge_attr: Tensor | None = None
+    ) -> Tensor:
+        block = (
+            edge_index
+            if isinstance(edge_index, Block)
+            else self._block(edge_index, len(x), edge_attr)
+        )
         return self.convolve(x, block.looped if self.self_loops else block)
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
@@ -84,7 +90,7 @@ class Conv(MessagePassing):
     ) -> Tensor:
         return ops.weighted_sum(block.adjacency, weight, x[0])
 
-    def _block(self, graph: Tensor, num_nodes: int) -> Block:
+    def _block(self, graph: Tensor, num_nodes: int, edge_attr: Tensor | None) -> Block:
         fused = is_torch_sparse_tensor(graph)
         if fused:
             graph = to_edge_index(graph)[0].flip(0)
@@ -93,5 +99,7 @@ class Conv(MessagePassing):
         # The kernels check no bounds.
         if ((graph < 0) | (graph >= num_nodes)).any():
             raise ValueError(f"edge_index must hold node numbers from 0 to {num_nodes - 1}")
-        sources, targets = graph[:, graph[0] != graph[1]] if self.self_loops else graph
-        return replace(Block.from_edges(sources, targets, num_nodes), fused=fused)
+        kept = graph[0] != graph[1] if self.self_loops else slice(None)
+        sources, targets = graph[:, kept]
+        attr = None if edge_attr is None else edge_attr[kept]
+        return replace(Block.from_edges(sources, targets, num_nodes, None, attr), fused=fused)

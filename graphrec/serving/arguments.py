@@ -12,10 +12,15 @@ import torch
 from torch import Tensor
 
 from graphrec import checks
+from graphrec.data import columns
+from graphrec.data.attributes import Attributes
 from graphrec.data.clock import Clock
 from graphrec.data.events import Events
 from graphrec.data.interactions import Interactions, require_times
 from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.reading.conditions import Condition
+from graphrec.data.signals import Signals
+from graphrec.data.task import Task
 from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
@@ -49,11 +54,16 @@ def some(ids: Any, chosen: np.ndarray) -> str:
 
 
 def people(
-    given: Any, vocabulary: Vocabulary, advice: str | None, kind: str = "user"
+    given: Any,
+    vocabulary: Vocabulary,
+    advice: str | None,
+    kind: str = "user",
+    described: Attributes | None = None,
 ) -> tuple[Any, np.ndarray]:
     """The distinct IDs of ``given`` in their order, as an array, and their numbers.
 
-    With ``advice``, an unknown ID is an error that gives it. Without, its number is -1.
+    With ``advice``, an unknown ID is an error that gives it, unless it is ``described``.
+    Otherwise its number is -1.
     """
     ids = listed(f"{kind}s", given)
     numbers = vocabulary.numbers(ids)
@@ -61,8 +71,9 @@ def people(
     if not unknown.any():
         numbers = pd.unique(numbers) if len(numbers) > 1 else numbers
         return vocabulary.take(numbers), numbers
-    if advice is not None:
-        raise KeyError(f"unknown {kind} {some(ids, unknown)}: {advice}")
+    strange = unknown if described is None else unknown & ~described.describes(ids)
+    if advice is not None and strange.any():
+        raise KeyError(f"unknown {kind} {some(ids, strange)}: {advice}")
     labels = pd.Index(ids, dtype=object, tupleize_cols=False).to_numpy(copy=True)
     labels[~unknown] = vocabulary.take(numbers[~unknown])
     first = ~pd.Index(labels, dtype=object).duplicated()
@@ -75,11 +86,17 @@ def _labels(ids: list[Any]) -> pd.Index:
     return pd.Index(ids, dtype=None if plain else object, tupleize_cols=False)
 
 
-def log(given: Any, model: Model) -> Interactions:
-    """A log, or the log of a DataFrame with the columns of ``Interactions.to_frame``."""
+def log(given: Any, model: Model, stored: Events) -> Interactions:
+    """A log, or the log of a DataFrame with the columns of ``Interactions.to_frame``.
+
+    Weights, kinds and likes may also be in the columns that the ``stored`` rows had them in.
+    """
     if isinstance(given, pd.DataFrame):
         _require_pairs(given, "new rows")
-        given = Interactions(given, time="time" if "time" in given else None)
+        time = "time" if "time" in given else None
+        given = Interactions(
+            given, time=time, **_signal_columns(given, stored.signals or Signals())
+        )
     if not isinstance(given, Interactions):
         raise TypeError(
             f"new rows must be an Interactions, not {type(given).__name__}: "
@@ -90,22 +107,38 @@ def log(given: Any, model: Model) -> Interactions:
     return given
 
 
+def _signal_columns(frame: pd.DataFrame, stored: Signals) -> dict[str, Any]:
+    def has(name: Any) -> bool:
+        return isinstance(name, str) and bool(columns.named(list(frame), name))
+
+    found: dict[str, Any] = {}
+    for role, column in (("weight", stored.weights), ("kind", stored.kinds)):
+        if column is not None:
+            found[role] = next(filter(has, (stored.source.get(role), role)), None)
+    likes = Condition.several(stored.source.get("liked"), "liked")
+    if "liked" in frame and frame["liked"].dtype.kind == "b":
+        return found | {"liked": "liked == true"}
+    return found | {"liked": [one.text for one in likes if has(one.column)]}
+
+
 def falls_back(unknown: str) -> bool:
     """Whether people without a known history get popular items."""
     return checks.one_of("unknown", unknown, "error", "popular") == "popular"
 
 
 def histories(
-    given: Any, items: Vocabulary, model: Model, stored: Events
+    given: Any, items: Vocabulary, model: Model, stored: Events, task: Task
 ) -> tuple[pd.Index, Events]:
     """The people of a mapping, a log or its DataFrame, and their known items in time order.
 
-    Their rows keep their times if the clock of the ``stored`` ones can read them.
+    Their rows keep their times if the clock of the ``stored`` ones can read them. Rows that name
+    no kind are of a target kind.
     """
-    times = None
+    times = signals = None
     if isinstance(given, Interactions | pd.DataFrame):
-        given = log(given, model)
+        given = log(given, model, stored)
         order = given.history_order()
+        signals = given._signals and given._signals.take(order)
         people, lengths = given.users.ids, torch.from_numpy(np.bincount(given.user_numbers))
         ids = given.items.take(given.item_numbers[order])
         times = (
@@ -129,10 +162,12 @@ def histories(
     if (numbers < 0).any():
         warnings.warn(
             f"set aside {(numbers < 0).sum():,} of {len(numbers):,} items in the histories, which "
-            f"had no training row: {some(ids, numbers < 0)}",
+            f"the recommender does not know: {some(ids, numbers < 0)}",
             stacklevel=3,
         )
-    events = Events(offsets(lengths), torch.from_numpy(numbers), times, stored.clock)
+    if stored.signals is not None:
+        signals = (signals or Signals()).usual(stored.signals, len(numbers), task.target)
+    events = Events(offsets(lengths), torch.from_numpy(numbers), times, stored.clock, signals)
     return people, events.where(events.values >= 0) if (numbers < 0).any() else events
 
 
@@ -196,15 +231,6 @@ def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> R
     kept = (owners >= 0) & (numbers >= 0)
     rows = Ragged.from_pairs(torch.tensor(owners[kept]), torch.tensor(numbers[kept]), len(asked))
     return rows.select(torch.from_numpy(asked.numbers(people)))
-
-
-def joined(first: Ragged | None, second: Ragged | None) -> Ragged | None:
-    """The values of both, row by row."""
-    if first is None or second is None:
-        return second if first is None else first
-    order = torch.cat([first.rows, second.rows]).argsort(stable=True)
-    values = torch.cat([first.values, second.values])[order]
-    return Ragged(offsets(first.lengths + second.lengths), values)
 
 
 def device(given: str | torch.device | None) -> torch.device:

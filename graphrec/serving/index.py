@@ -22,7 +22,8 @@ _FLOATS_AT_ONCE = 2**22
 class Index:
     """An `HNSW graph <https://arxiv.org/abs/1603.09320>`__ of the items, in 8-bit numbers.
 
-    A search by dot product finds ``breadth`` candidates, which are then scored in float32.
+    A search by dot product finds ``breadth`` candidates, which are then scored in float32. Items
+    that were added after training are not in the graph, and are always candidates.
     """
 
     graph: Any
@@ -78,12 +79,17 @@ class Index:
         items, count = model.item_vectors(), max(self.breadth, 2 * k)
         if items is None or count >= len(items) or not len(query):
             return lists.ranked(model, query, k, hidden, allowed, ties)
+        added = np.arange(len(self.graph), len(items))
 
         def few(people: Query, own: Ragged | None) -> Ranking:
             # NumPy does the small steps, where the cost of a call to torch would show.
             on_device = people if items.is_cpu else people.to(items.device)
             users = model.user_vectors(on_device).cpu().numpy()
             candidates, usable = self._candidates(users, count, own, allowed)
+            enough = usable.sum(1) >= max(k, count // 4)
+            if len(added):
+                more, shown = _usable(np.tile(added, (len(users), 1)), own, allowed)
+                candidates, usable = np.hstack([candidates, more]), np.hstack([usable, shown])
             order = np.arange(len(users))[:, None], ties.places.numpy()[candidates].argsort()
             candidates, usable = candidates[order], usable[order]
             numbers = torch.from_numpy(candidates.ravel()).to(items.device)
@@ -92,7 +98,7 @@ class Index:
             places, best = ranking.top_k(torch.from_numpy(scores), k)
             found = Ranking(torch.from_numpy(candidates[order[0], places.numpy()]), best)
             # The best k of few candidates reach into the far ones, where a search misses most.
-            if len(starved := np.flatnonzero(usable.sum(1) < max(k, count // 4))):
+            if len(starved := np.flatnonzero(~enough)):
                 rows = torch.from_numpy(starved)
                 own = None if own is None else own.select(rows)
                 found.items[rows], found.scores[rows] = lists.ranked(
@@ -100,7 +106,7 @@ class Index:
                 )
             return found
 
-        step = max(1, _FLOATS_AT_ONCE // (count * items.shape[1]))
+        step = max(1, _FLOATS_AT_ONCE // ((count + len(added)) * items.shape[1]))
         if len(query) <= step:
             return few(query, hidden)
         pieces = [
@@ -120,15 +126,22 @@ class Index:
         for row, match in zip(candidates, [matches] if len(users) == 1 else matches, strict=True):
             row[: len(match.keys)] = match.keys
         candidates.sort()
-        usable = candidates >= 0
-        if allowed is not None:
-            usable &= allowed.numpy()[candidates]
-        if hidden is not None:
-            ptr, values = hidden.ptr.tolist(), hidden.values.numpy()
-            for row, shown, start, stop in zip(candidates, usable, ptr, ptr[1:], strict=False):
-                places = np.minimum(row.searchsorted(values[start:stop]), count - 1)
-                shown[places[row[places] == values[start:stop]]] = False
-        return np.maximum(candidates, 0), usable
+        return _usable(candidates, hidden, allowed)
+
+
+def _usable(
+    candidates: np.ndarray, hidden: Ragged | None, allowed: Tensor | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted rows of ``candidates`` with 0 for an empty place, and a mask of those to be shown."""
+    usable = candidates >= 0
+    if allowed is not None:
+        usable &= allowed.numpy()[candidates]
+    if hidden is not None:
+        ptr, values = hidden.ptr.tolist(), hidden.values.numpy()
+        for row, shown, start, stop in zip(candidates, usable, ptr, ptr[1:], strict=False):
+            places = np.minimum(row.searchsorted(values[start:stop]), len(row) - 1)
+            shown[places[row[places] == values[start:stop]]] = False
+    return np.maximum(candidates, 0), usable
 
 
 def _largest(vectors: np.ndarray) -> np.ndarray:

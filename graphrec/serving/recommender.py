@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from graphrec import checks, ops, ranking
-from graphrec.data.clock import latest_span
+from graphrec.data import attributes
 from graphrec.data.events import Events
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.interactions import Interactions
@@ -23,12 +23,11 @@ from graphrec.models import Model
 from graphrec.models.objective import Recipe
 from graphrec.ops.selection import Ties
 from graphrec.scoring import Ranking, Scorer, Table
-from graphrec.serving import arguments, lists, storage
+from graphrec.serving import arguments, arrivals, lists, storage
 from graphrec.serving.index import Index
+from graphrec.serving.strangers import Strangers
 
-_NEW_ITEM = "only items with a training row have scores"
-#: For what is popular now, a user's weight halves in this share of the span of the latest rows.
-POPULAR_NOW = 0.5
+_NEW_ITEM = "it has no training row, so give its attributes to add_items"
 
 
 class Embeddings(NamedTuple):
@@ -45,7 +44,7 @@ class Recommender(storage.Contents):
     Attributes:
         model: The fitted model, in eval mode.
         users: The users with a history.
-        items: The items that can be recommended: those with a training row.
+        items: The items that can be recommended: those with a training row, then the added ones.
         histories: Each user's item numbers in time order, on the CPU.
         history: One row an epoch of training, with ``loss`` and ``seconds``.
         sizes: The numbers of users, items and attributes that the model was trained on.
@@ -63,19 +62,18 @@ class Recommender(storage.Contents):
         *,
         history: pd.DataFrame,
         recipe: Recipe | None = None,
-        task: Task | None = None,
+        data: Feedback | None = None,
     ) -> "Recommender":
-        """Serve ``model``, fitted on ``train``, with the rows of ``val`` as further history."""
-        num_attributes = len(train.attributes.edges(train.items)[1]) if train.attributes else 0
-        sizes, task = Sizes(train.num_users, train.num_items, num_attributes), task or Task()
+        """Serve ``model``, fitted on ``train`` as ``data``, with ``val`` as further history."""
+        data = data or Feedback.from_log(train)
         model.eval().zero_grad()
         users, histories = _known_rows(train + val if val is not None else train, train.items)
         if val is not None and len(val):
-            model = _enrolled(model, torch.from_numpy(train.users.numbers(users)), histories, task)
+            numbers = torch.from_numpy(train.users.numbers(users))
+            model = _enrolled(model, numbers, histories, data.sizes, data.task)
+        known = model, users, train.items, histories, history, data.sizes, data.task
         untrained = len(histories.values) - len(train)
-        return cls(
-            model, users, train.items, histories, history, sizes, task, untrained, recipe=recipe
-        )
+        return cls(*known, untrained, catalogue=data.catalogue.joined(val), recipe=recipe)
 
     def with_model(self, model: Model) -> "Recommender":
         """The same users and items, served by another fitted model that numbers them alike."""
@@ -86,19 +84,25 @@ class Recommender(storage.Contents):
         """Whether a user's own items can be in their list, unless ``exclude_seen`` says."""
         return self.task.repeats
 
+    @property
+    def target(self) -> tuple[str, ...] | None:
+        """The kinds of event that count as having an item; ``None`` for all."""
+        return self.task.target
+
     def to_log(self) -> Interactions:
-        """Every row that this recommender knows, user by user."""
+        """Every row that this recommender knows, user by user, with the attributes that it knows."""
         rows = self.histories
         owners = np.arange(len(rows)).repeat(rows.lengths.numpy())
-        return Interactions._numbered(
-            (self.users, owners), (self.items, rows.values.numpy()), rows.times
-        )
+        numbered = (self.users, owners), (self.items, rows.values.numpy())
+        log = Interactions._numbered(*numbered, rows.times, rows.signals)
+        log.attributes, log.user_attributes = map(self.catalogue.attributes, ("item", "user"))
+        return log
 
     def __repr__(self) -> str:
         return (
             f"Recommender({self.model!r}, users={len(self.users):,}, items={len(self.items):,}, "
             f"interactions={len(self.histories.values):,}{', repeats' if self.repeats else ''}"
-            f"{', indexed' if self.index else ''})"
+            f"{f', target={self.target}' if self.target else ''}{', indexed' if self.index else ''})"
         )
 
     def recommend(
@@ -114,10 +118,11 @@ class Recommender(storage.Contents):
         """The best items for each user, as columns ``user``, ``item``, ``score`` and ``rank``.
 
         Args:
-            users: One ID or several; all users by default. A repeated ID gets one list.
+            users: One ID or several; all users by default. A repeated ID gets one list. A user
+                who is known only by attributes gets what is popular among users like them.
             k: The length of a list. It is shorter where fewer items are left.
             exclude_seen: Whether to hide the items of the user's history; by default, unless
-                :attr:`repeats` is set.
+                :attr:`repeats` is set. Items that they have not liked are always hidden.
             allow: The only items to choose from.
             deny: Items to hide from everyone, or a DataFrame of ``user`` and ``item`` pairs.
             unknown: With ``"popular"``, unknown users get the items that are popular now, and a
@@ -128,9 +133,10 @@ class Recommender(storage.Contents):
             people, numbers = self.users.ids, np.arange(len(self.users))
         else:
             advice = None if fallback else _new_user_advice()
-            people, numbers = arguments.people(users, self.users, advice)
+            described = self.catalogue.attributes("user")
+            people, numbers = arguments.people(users, self.users, advice, "user", described)
         query = self._query(torch.from_numpy(numbers))
-        return self._serve(people, query, k, exclude_seen, allow, deny, fallback)
+        return self._serve(people, people, query, k, exclude_seen, allow, deny, fallback)
 
     def recommend_for(
         self,
@@ -150,7 +156,9 @@ class Recommender(storage.Contents):
             unknown: What a person gets who has no known item.
         """
         fallback = arguments.falls_back(unknown)
-        people, rows = arguments.histories(histories, self.items, self.model, self.histories)
+        people, rows = arguments.histories(
+            histories, self.items, self.model, self.histories, self.task
+        )
         empty = (rows.lengths == 0).numpy()
         if empty.any() and not fallback:
             raise ValueError(
@@ -158,12 +166,12 @@ class Recommender(storage.Contents):
                 f"pass {checks.option('unknown', 'popular')} to give such people popular items"
             )
         query = Query.anonymous(rows, self.task)
-        return self._serve(people, query, k, exclude_seen, allow, deny, fallback)
+        return self._serve(people, None, query, k, exclude_seen, allow, deny, fallback)
 
     def rank(self, user_numbers: Tensor, k: int, exclude_seen: bool | None = None) -> Ranking:
         """The lists of :meth:`recommend`, in numbers instead of IDs."""
-        query = self._query(user_numbers)
-        return self._rank(query, k, self.task.hidden(query.histories, exclude_seen), None)
+        query, ids = self._query(user_numbers), self.users.take(user_numbers.numpy())
+        return self._rank(ids, query, k, query.hiding(exclude_seen), None)
 
     def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
         """The items most like each of ``items``: columns ``query``, ``item``, ``score``, ``rank``.
@@ -178,7 +186,7 @@ class Recommender(storage.Contents):
         )
         query = Query.anonymous(own) if self._cosines is None else Query(own.values, own)
         found = lists.ranked(
-            self._cosines or self.model.likeness(), query, k, own, None, self._ties
+            self._cosines or self._scorer.likeness(), query, k, own, None, self._ties
         )
         return lists.table("query", ids, found, self.items)
 
@@ -193,7 +201,10 @@ class Recommender(storage.Contents):
         if len(users) != 1 or len(items) != 1:
             raise ValueError("explain takes one user and one item: call it once for each pair")
         query = self._query(torch.from_numpy(users)).to(self.model.device)
-        own, weights = (t.cpu().numpy() for t in self.model.contributions(query, int(items[0])))
+        found = query.histories.values, torch.empty(0)
+        if len(query.histories.values):
+            found = self._scorer.contributions(query, int(items[0]))
+        own, weights = (part.cpu().numpy() for part in found)
         order = np.lexsort((own, -weights))
         return pd.DataFrame({"item": self.items.take(own[order]), "weight": weights[order]})
 
@@ -202,35 +213,68 @@ class Recommender(storage.Contents):
 
         Users with new rows are served from their whole history, as in :meth:`recommend_for`.
         "Now" moves to the latest row, and counts and trends follow. Rows with an unknown item are
-        counted in a warning; ``fit(warm_start=)`` learns such items.
+        counted in a warning: call :meth:`add_items` first. The log's attributes are taken in too.
         """
-        log = arguments.log(new_log, self.model)
+        log = arguments.log(new_log, self.model, self.histories)
+        self.task.require_kinds(log)
+        catalogue = self.catalogue.joined(log)
         strange = self.items.numbers(log.items) < 0
         if strange.any():
             warnings.warn(
                 f"set aside {strange.sum():,} unknown items, in "
                 f"{strange[log.item_numbers].sum():,} of {len(log):,} rows "
-                f"({arguments.some(log.items.ids, strange)}): fit(warm_start=) learns new items",
+                f"({arguments.some(log.items.ids, strange)}): add_items serves new items, and "
+                "fit(warm_start=) learns them",
                 stacklevel=2,
             )
         if strange.all():
-            return replace(self)
+            return replace(self, catalogue=catalogue)
         changed, new = _known_rows(log, self.items)
         users = self.users.union(changed)
         places, new_places = (torch.from_numpy(users.numbers(v)) for v in (self.users, changed))
         histories = self.histories.merged(places, new, new_places, len(users))
         numbers = places.new_full((len(users),), -1)
         numbers[places], numbers[new_places] = torch.arange(len(places)), -1
-        model = _enrolled(self.model, numbers, histories, self.task)
+        model = _enrolled(self.model, numbers, histories, self.sizes, self.task)
         untrained = self.untrained + len(new.values)
-        return replace(self, model=model, users=users, histories=histories, untrained=untrained)
+        grown = replace(self, users=users, histories=histories, catalogue=catalogue)
+        return replace(grown, model=model, untrained=untrained)
+
+    def add_items(
+        self, table: pd.DataFrame | str | os.PathLike[str], item: str | int | None = None
+    ) -> "Recommender":
+        """A recommender that also serves the items of ``table``, from their attributes alone.
+
+        They can be in lists, in :meth:`similar`, and in histories. Until a later fit has learned
+        them, their scores are damped so far that the other items lose under 1% of their NDCG;
+        ``allow=`` ranks them among themselves.
+
+        Args:
+            table: A frame or a file, with the columns that ``with_attributes`` was given. IDs alone
+                do for items that were described there. An item that is known gets the new values.
+            item: The column of IDs, if its name is neither a usual one nor the earlier one.
+        """
+        known = self.catalogue.attributes("item")
+        new = attributes.Attributes.of(table, "item", item, like=known)
+        catalogue = self.catalogue.with_attributes("item", attributes.joined(known, new, True))
+        arrivals.require_comparable(new, catalogue)
+        return replace(self, catalogue=catalogue)._with_items(new.ids)
+
+    def _with_items(self, ids: Vocabulary) -> "Recommender":
+        """This recommender with those of ``ids`` that it lacks, whose attributes it has."""
+        items = self.items.extended(ids)
+        if len(items) == self.sizes.num_items:
+            return self
+        rec, new = replace(self, items=items), items.ids[self.sizes.num_items :]
+        added = arrivals.added(self.model, self.catalogue, new, rec._everyone, rec._ties)
+        return replace(rec, added=added)
 
     @torch.no_grad()
     def embeddings(self) -> Embeddings:
         """Copies of the user and item vectors, for a model that scores by dot product."""
-        items = self._item_vectors("embeddings")
+        items = self._item_vectors(self._scorer, "embeddings")
         query = self._query(torch.arange(len(self.users)))
-        users = lists.user_vectors(self.model, query).numpy()
+        users = lists.user_vectors(self._scorer, query).numpy()
         return Embeddings(
             pd.DataFrame(users, self.users.ids.rename("user"), copy=False),
             pd.DataFrame(items.cpu().numpy(), self.items.ids.rename("item"), copy=True),
@@ -247,7 +291,7 @@ class Recommender(storage.Contents):
         breadth = checks.whole("breadth", breadth)
         if self.index is not None:
             return replace(self, index=self.index.with_breadth(breadth))
-        return replace(self, index=Index.build(self._item_vectors("an index"), breadth))
+        return replace(self, index=Index.build(self._item_vectors(self.model, "an index"), breadth))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the folder that :func:`load` reads, atomically.
@@ -257,11 +301,14 @@ class Recommender(storage.Contents):
         storage.write(path, self)
 
     def _query(self, users: Tensor) -> Query:
-        return Query(users, self.histories.select(users), self.task)
+        everyone = self._everyone
+        barred = everyone.barred and everyone.barred.select(users)
+        return Query(users, everyone.histories.select(users), self.task, barred)
 
     def _serve(
         self,
         people: Any,
+        ids: Any,
         query: Query,
         k: int,
         exclude_seen: bool | None,
@@ -269,27 +316,37 @@ class Recommender(storage.Contents):
         deny: Any,
         fallback: bool,
     ) -> pd.DataFrame:
+        """The table of lists. ``ids`` are the ``people`` again, unless those are only labels."""
         k = checks.whole("k", k)
         allowed, denied = arguments.filters(allow, deny, people, self.items)
-        hidden = arguments.joined(self.task.hidden(query.histories, exclude_seen), denied)
-        if not fallback:
-            return lists.table("user", people, self._rank(query, k, hidden, allowed), self.items)
-        cold = query.histories.lengths == 0
-        found = lists.either(cold, self._rank_popular, self._rank, query, k, hidden, allowed)
-        return lists.table("user", people, found, self.items, fallback=cold)
+        hidden = query.hiding(exclude_seen)
+        found = self._rank(
+            ids, query, k, denied if hidden is None else hidden.beside(denied), allowed
+        )
+        popular = query.histories.lengths == 0 if fallback else None
+        if popular is not None and ids is not None and (table := self.catalogue.attributes("user")):
+            popular &= torch.from_numpy(~table.describes(ids))
+        return lists.table("user", people, found, self.items, popular)
 
-    def _rank(self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None) -> Ranking:
-        rank = lists.ranked if self.index is None else self.index.rank
-        return rank(self.model, query, k, hidden, allowed, self._ties)
-
-    def _rank_popular(
-        self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
+    def _rank(
+        self, ids: Any, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
     ) -> Ranking:
-        everyone = Query(torch.zeros_like(query.users), query.histories)
-        return lists.ranked(self._popularity, everyone, k, hidden, allowed, self._ties)
+        def by_history(*arguments: Any) -> Ranking:
+            rank: Any = lists.ranked if self.index is None else self.index.rank
+            return rank(self._scorer, *arguments, self._ties)
 
-    def _item_vectors(self, purpose: str) -> Tensor:
-        vectors = self.model.item_vectors()
+        def by_attributes(people: Query, *rules: Any) -> Ranking:
+            scorer = self._strangers.scorer(None if ids is None else ids[cold], len(people))
+            numbered = Query(torch.arange(len(people)), people.histories)
+            return lists.ranked(scorer, numbered, *rules, self._ties)  # type: ignore[call-arg]
+
+        if not (cold := np.diff(query.histories.ptr.numpy()) == 0).any():
+            return by_history(query, k, hidden, allowed)
+        chosen = torch.from_numpy(cold)
+        return lists.either(chosen, by_attributes, by_history, query, k, hidden, allowed)
+
+    def _item_vectors(self, scorer: Scorer, purpose: str) -> Tensor:
+        vectors = scorer.item_vectors()
         if vectors is None:
             raise TypeError(
                 f"{type(self.model).__name__} does not score by dot product, so it has no vectors "
@@ -298,21 +355,30 @@ class Recommender(storage.Contents):
         return vectors.detach()
 
     @cached_property
-    def _ties(self) -> Ties:
-        return ranking.ties_of(self.histories, len(self.items))
+    def _everyone(self) -> Query:
+        return Query.of(torch.arange(len(self.users)), self.histories, self.task)
 
     @cached_property
-    def _popularity(self) -> Scorer:
-        # A copy, so that the histories do not keep what is worked out from them.
-        events, half_life = replace(self.histories), None
-        if events.clock and events.clock.real and (span := latest_span(events.ages)) < np.inf:
-            half_life = events.clock.duration(POPULAR_NOW * span)
-        return Table(torch.ones(1, 1), Feedback(events, len(self.items)).lately(half_life)[:, None])
+    def _scorer(self) -> Model:
+        """The model, with the added items too."""
+        if self.added is None:
+            return self.model
+        return arrivals.extended(self.model, self.added, self._everyone)
+
+    @cached_property
+    def _ties(self) -> Ties:
+        return ranking.ties_of(self._everyone.histories, len(self.items))
+
+    @cached_property
+    def _strangers(self) -> Strangers:
+        return Strangers(self._everyone.histories, len(self.items), self.users, self.catalogue)
 
     @cached_property
     def _cosines(self) -> Scorer | None:
         """The scorer in which user ``n`` is item ``n``."""
         vectors = self.model.item_vectors()
+        if vectors is not None and self.added is not None:
+            vectors = self.model.extended(self.added.damped(1)).item_vectors()
         if vectors is None or vectors.shape[1] == 1:  # One number an item has no direction.
             return None
         directions = ops.unit(vectors.detach())
@@ -334,7 +400,8 @@ def load(
     """
     device = arguments.device(device)
     contents = storage.read(path, model)
-    contents.model.to(device)
+    for part in filter(None, (contents.model, contents.added)):
+        part.to(device)
     return Recommender(**vars(contents))
 
 
@@ -348,9 +415,8 @@ def _known_rows(log: Interactions, items: Vocabulary) -> tuple[Vocabulary, Event
 
 
 @torch.no_grad()
-def _enrolled(model: Model, numbers: Tensor, histories: Events, task: Task) -> Model:
-    # A copy, so that what the model works out from the histories is not kept with them.
-    return model.enrol(Query(numbers, replace(histories), task).to(model.device)).eval()
+def _enrolled(model: Model, numbers: Tensor, histories: Events, sizes: Sizes, task: Task) -> Model:
+    return model.enrol(storage.as_trained(numbers, histories, sizes, task).to(model.device)).eval()
 
 
 def _new_user_advice() -> str:

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from graphrec import __version__, folders
+from graphrec.data.catalogue import Catalogue
 from graphrec.data.events import Events
 from graphrec.data.feedback import Query, Sizes
 from graphrec.data.interactions import Interactions
@@ -26,15 +27,18 @@ from graphrec.data.task import Task
 from graphrec.data.times import Times
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
-from graphrec.serving import blueprint, migration
+from graphrec.models.added import Added
+from graphrec.models.base import restore
+from graphrec.serving import blueprint, migration, tables
 from graphrec.serving.index import Index
 
 FORMAT, VERSION = "graphrec-model", 2
 MANIFEST, TENSORS = "graphrec.json", "tensors.safetensors"
-#: The names of the Parquet files.
-TABLES = ("users", "items", "interactions", "inherited", "training")
+#: The names of the Parquet files. The last two are there only with attributes.
+TABLES = ("users", "items", "interactions", "inherited", "training", "item-table", "user-table")
 
 _MAX_MANIFEST_BYTES = 2**24
+_ADDED = "added/"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,8 @@ class Contents:
         arguments: Those of ``fit`` that say how the model was trained.
         inherited: Rows that the model has learned from only through a warm start, and that the
             histories cannot vouch for. ``evaluate`` refuses to score them.
+        catalogue: The attributes of items and users.
+        added: The items after the first ``sizes.num_items``, of which ``model`` knows nothing.
     """
 
     model: Model
@@ -59,6 +65,15 @@ class Contents:
     arguments: dict[str, Any] = field(default_factory=dict)
     index: Index | None = None
     inherited: Interactions | None = None
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    added: Added | None = None
+
+
+def as_trained(users: Tensor, rows: Events, sizes: Sizes, task: Task) -> Query:
+    """These people as a model of these ``sizes`` can know them: without added items."""
+    # A copy, so that what is worked out from the histories is not kept with them.
+    known = rows.values < sizes.num_items
+    return Query.of(users, replace(rows) if known.all() else rows.where(known), task)
 
 
 def check_target(path: str | os.PathLike[str]) -> None:
@@ -75,28 +90,35 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Save ``contents`` in the folder ``path``."""
     check_target(path)
     histories, index = replace(contents.histories), contents.index
-    everyone = Query(torch.arange(len(histories)), histories, contents.task)
+    everyone = as_trained(torch.arange(len(histories)), histories, contents.sizes, contents.task)
     model, tensors = blueprint.describe(contents.model, everyone)
+    tensors |= {} if contents.added is None else contents.added.state_dict(prefix=_ADDED)
     tensors, shared = _unshared(tensors | ({"index": index.to_tensor()} if index else {}))
-    tables = {
+    rows = histories.rows.numpy(), histories.values.numpy(), histories.times, histories.signals
+    stored = {
         "users": contents.users.to_arrow(),
         "items": contents.items.to_arrow(),
-        "interactions": _rows(histories.rows.numpy(), histories.values.numpy(), histories.times),
-        "inherited": _rows(np.empty(0, int), np.empty(0, int), None),
+        "interactions": tables.of_rows(*rows),
+        "inherited": tables.of_rows(np.empty(0, int), np.empty(0, int), None),
         "training": pa.Table.from_pandas(contents.history),
     }
     if (log := contents.inherited) is not None:
         users = contents.users.numbers(log.users)[log.user_numbers]
         items = contents.items.numbers(log.items)[log.item_numbers]
-        tables["inherited"] = _rows(users, items, log._times)
-    files = [f"{name}.parquet" for name in TABLES]
+        stored["inherited"] = tables.of_rows(users, items, log._times)
+    for role in ("item", "user"):
+        if (attributes := contents.catalogue.attributes(role)) is not None:
+            stored[f"{role}-table"] = tables.of_attributes(
+                attributes, contents.catalogue.lexicon(role)
+            )
+    files = [f"{name}.parquet" for name in stored]
     with folders.replacing(path, MANIFEST) as folder:
         try:
             safetensors.torch.save_file(tensors, folder / TENSORS)
         except safetensors.SafetensorError as error:
             raise OSError(f"could not write to {path}: {error}") from error
-        for name, file in zip(TABLES, files, strict=True):
-            pq.write_table(tables[name], folder / file, use_dictionary=False)
+        for name, file in zip(stored, files, strict=True):
+            pq.write_table(stored[name], folder / file, use_dictionary=False)
         # safetensors makes a file that only its owner can read.
         (folder / TENSORS).chmod((folder / files[0]).stat().st_mode)
         manifest = {
@@ -150,26 +172,28 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
         # Copies, since the loaded tensors map a file that the caller may overwrite.
         tensors = {k: t.clone() for k, t in safetensors.torch.load_file(folder / TENSORS).items()}
         tensors |= {name: tensors[first] for name, first in manifest["shared"].items()}
-        tables = {name: pq.ParquetFile(folder / file).read() for name, file in files.items()}
+        stored = {name: pq.ParquetFile(folder / file).read() for name, file in files.items()}
         if version == 1:
-            migration.from_version_1(manifest, tensors, tables)
+            migration.from_version_1(manifest, tensors, stored)
 
         sizes, breadth = Sizes(**manifest["sizes"]), manifest["index_breadth"]
-        users, items = (Vocabulary.from_arrow(tables[name]) for name in ("users", "items"))
-        owners, values, times = _columns(tables["interactions"])
-        if not 0 <= values.min() <= values.max() < len(items) == sizes.num_items:
+        users, items = (Vocabulary.from_arrow(stored[name]) for name in ("users", "items"))
+        catalogue = _catalogue(stored, {"item": items.first(sizes.num_items), "user": users})
+        added = _added(tensors, catalogue, sizes)
+        owners, values, times, signals = tables.to_rows(stored["interactions"])
+        if not 0 <= values.min() <= values.max() < len(items) == sizes.num_items + len(added or ()):
             raise ValueError("its files disagree on the items")
         ptr = offsets(torch.from_numpy(np.bincount(owners, minlength=len(users))))
         times = Times.positions(times.values) if times and manifest["positions"] else times
-        histories = Events.timed(ptr, torch.tensor(values), times)
-        owners, values, times = _columns(tables["inherited"])
+        histories = Events.whole(ptr, torch.tensor(values), times, signals)
+        owners, values, times, _ = tables.to_rows(stored["inherited"])
         return Contents(
             blueprint.rebuild(manifest["model"], tensors, sizes, given),
             users,
             items,
             histories,
-            tables["training"].to_pandas(),
-            sizes,
+            stored["training"].to_pandas(),
+            sizes._replace(kinds=tuple(sizes.kinds)),
             Task(**manifest["task"]),
             manifest["untrained"],
             blueprint.decode_arguments(manifest["arguments"]),
@@ -177,20 +201,26 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
             Interactions._numbered((users, owners), (items, values), times)
             if len(owners)
             else None,
+            catalogue,
+            added,
         )
 
 
-def _rows(users: np.ndarray, items: np.ndarray, times: Times | None) -> pa.Table:
-    return pa.table({"user": users, "item": items} | ({"time": times.to_series()} if times else {}))
+def _catalogue(stored: dict[str, pa.Table], ids: dict[str, Vocabulary]) -> Catalogue:
+    catalogue = Catalogue({role: (None, own) for role, own in ids.items()})
+    for role in (role for role in ids if f"{role}-table" in stored):
+        attributes, lexicon = tables.to_attributes(stored[f"{role}-table"])
+        catalogue.tables[role], catalogue.lexicons[role] = (attributes, ids[role]), lexicon
+    return catalogue
 
 
-def _columns(rows: pa.Table) -> tuple[np.ndarray, np.ndarray, Times | None]:
-    """The inverse of :func:`_rows`."""
-    times = None
-    if "time" in rows.column_names:  # Not `Times.of`, whose checks may be stricter than they were.
-        zone = getattr(rows["time"][:0].to_pandas().dtype, "tz", None)
-        times = Times(rows["time"].to_numpy(), zone)
-    return rows["user"].to_numpy(), rows["item"].to_numpy(), times
+def _added(tensors: dict[str, Tensor], catalogue: Catalogue, sizes: Sizes) -> Added | None:
+    state = {name.removeprefix(_ADDED): x for name, x in tensors.items() if name.startswith(_ADDED)}
+    if not state:
+        return None
+    added = Added(catalogue.lexicons["item"].width, sizes.num_items)
+    restore(added, state)
+    return added
 
 
 @contextmanager

@@ -16,9 +16,10 @@ from torch import Tensor
 from graphrec.data import Interactions
 from graphrec.data.clock import Duration, latest_span
 from graphrec.data.feedback import Feedback
-from graphrec.models import EASE, Model, Ranker, TransitionGraph
+from graphrec.models import EASE, AttributeKNN, Model, Ranker, TransitionGraph
 from graphrec.models.composite import Entry
 from graphrec.models.ranker.judge import Judge, Ordering, Slate
+from graphrec.models.ranker.kinds import Reads
 from graphrec.randomness import derived, seeding
 from graphrec.training.holdout import Aim, Fold, Parts, hold_out, windows
 from graphrec.training.learning import Fitted, learn, stage_name
@@ -149,7 +150,7 @@ class Backtest:
 
     def _untrained(self) -> Judge:
         with seeding(self.options.seed, self.options.device):
-            return self.ranker.new_judge().to(self.options.device).eval()
+            return self.ranker.new_judge(self.folds[0].data.sizes).to(self.options.device).eval()
 
 
 def settled(ranker: Ranker, data: Feedback, head: int = HEAD) -> Ranker:
@@ -167,6 +168,7 @@ def settled(ranker: Ranker, data: Feedback, head: int = HEAD) -> Ranker:
         sizes = (8, head), (0.5, head // 2)
         members = [EASE(half_life=clock.duration(n * span), max_items=size) for n, size in sizes]
     members += [TransitionGraph(recency=0.9, backward=1.0, solver="sparse")] if data.timed else []
+    members += [AttributeKNN()] if data.catalogue.attributes("item") else []
     return ranker.altered({"horizon": horizon} | ({} if ranker.entries() else {"members": members}))
 
 
@@ -178,6 +180,7 @@ def learn_ranker(model: Ranker, fold: Fold, options: Options) -> Fitted:
         members = model.entries() or old.entries()
         ranker = model.altered({"members": members, "horizon": model.horizon or old.horizon})
         same = start.task == options.task and repr(ranker) == repr(old)
+        same &= old.judge.reads == Reads.of(fold.data.sizes)
         if same and len(fold.train) < OUTGROWN * int(old.judge.rows):
             judge = copy.deepcopy(old.judge).to(options.device)
             return Backtest(ranker, [fold], options).finished(judge)

@@ -12,7 +12,7 @@ import torch
 from graphrec import checks, distributed
 from graphrec.data import Interactions
 from graphrec.data.interactions import require_rows
-from graphrec.data.task import Task
+from graphrec.data.task import Target, Task
 from graphrec.losses import Loss
 from graphrec.models import BuyAgain, Model
 from graphrec.serving import Recommender
@@ -28,6 +28,7 @@ def fit(
     val: Interactions | None = None,
     *,
     repeats: bool | None = None,
+    target: Target | None = None,
     loss: str | Loss | None = None,
     epochs: int | None = None,
     lr: float | None = None,
@@ -55,6 +56,8 @@ def fit(
         val: Chooses the weights that are kept. Afterwards its rows count as history.
         repeats: Whether an item that a user has had can be the answer, in training, validation,
             lists and ``evaluate``. By default it cannot, unless it could for ``warm_start``.
+        target: The kinds of event that are answers, such as ``"purchase"``. Other kinds are
+            evidence, and hide no item. By default all, or those of ``warm_start``.
         loss: ``"softmax"``, ``"bpr"``, ``"bce"``, ``"cross-entropy"``, or an object from
             :mod:`graphrec.losses`.
         epochs: Passes over the data. All are run, unless ``patience`` is given too.
@@ -94,7 +97,7 @@ def fit(
         progress=progress,
         on_epoch=on_epoch,
     )
-    return fit_and_score(model, train, val, options, repeats, refit, warm_start)[0]
+    return fit_and_score(model, train, val, options, repeats, refit, warm_start, target)[0]
 
 
 @torch.inference_mode(False)
@@ -106,6 +109,7 @@ def fit_and_score(
     repeats: bool | None = None,
     refit: bool = False,
     warm_start: Recommender | None = None,
+    target: Target | None = None,
 ) -> tuple[Recommender, float]:
     """:func:`fit`, and the score on ``val`` of what it kept; NaN if nothing could be scored."""
     if not isinstance(refit, int | np.bool_):
@@ -115,12 +119,15 @@ def fit_and_score(
     if warm_start is not None:
         warm.require_match(model, warm_start)
         repeats = warm_start.repeats if repeats is None else repeats
+        target = warm_start.target if target is None else target
         if val is not None:
             new, spoilt = train + val, warm.learned_by(warm_start, val)
         train, val = warm.grown(warm_start, train, val)
         options = replace(options, start=Start.of(warm_start))
-    options = replace(options, task=Task(False if repeats is None else repeats))
-    if isinstance(model, BuyAgain) and repeats is None:
+    task = Task(False if repeats is None else repeats, target).checked(train)
+    task.require_kinds(train if val is None else val)
+    options = replace(options, task=task)
+    if isinstance(model, BuyAgain) and repeats is None and target is None:
         warnings.warn(
             "BuyAgain lists a user's own items, which are hidden without "
             f"{checks.option('repeats', True)}",
@@ -137,7 +144,9 @@ def fit_and_score(
             fitted = learn(model, fold, options)
         rec = fitted.serving(fold)
     if warm_start is not None:
-        rec = replace(rec, inherited=warm.inherited(warm_start, new, rec))
+        rec = warm.with_added(
+            warm_start, replace(rec, inherited=warm.inherited(warm_start, new, rec))
+        )
     return rec, fitted.score
 
 

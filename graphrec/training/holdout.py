@@ -96,18 +96,21 @@ def hold_out(
     """``(train, val)``: a random fifth of users' items, their last basket, or the last window.
 
     The first two are taken from at most ``users`` users. That many tell models apart, and the
-    others' rows are better spent on training.
+    others' rows are better spent on training. With a target, only rows of its kinds are hidden,
+    and the evidence of their pairs stays, as it would have been there beforehand.
     """
     if aim == "future":
         return next(windows(log, task, horizon), (log, log.take([])))
     if aim == "next-item":
-        train, val = _last_baskets(log)
+        train, val = _last_baskets(log, task)
         if len(train) == train.num_users:  # Some users must keep a pair to learn from.
             users = min(users, val.num_users // 2)
     elif task.repeats:
-        train, val = _random_rows(log, seed)
-    else:
+        train, val = _random_rows(log, task, seed)
+    elif task.target is None:
         train, val, _ = split.per_user(log, val=0.2, test=0, seed=seed)
+    else:
+        train, val = _random_answers(log, task, seed)
     if val.num_users <= users:
         return train, val
     drawn = (np.random.default_rng(seed).permutation(val.num_users) < users)[val.user_numbers]
@@ -145,22 +148,35 @@ def windows(
 
 def without_repeats(later: Interactions, past: Interactions, task: Task) -> Interactions:
     """The rows of ``later`` that can be an answer after ``past``."""
-    return later if task.repeats else later.take(~pairs_in(later, past))
+    return later if task.repeats else later.take(~pairs_in(later, task.had(past)))
 
 
-def _last_baskets(log: Interactions) -> Parts:
-    """Each user's rows of their latest time, unless those are all that they have.
+def _last_baskets(log: Interactions, task: Task) -> Parts:
+    """Each user's rows from the time of their latest answer on, unless those are all they have.
 
     Within a basket, the order is that of the export, which a model must get no credit for.
     """
     times, order = np.asarray(log.times), log.history_order()
     ends = np.bincount(log.user_numbers).cumsum()
-    first, last = times[order[np.append(0, ends[:-1])]], times[order[ends - 1]]
-    held = (times == last[log.user_numbers]) & (first < last)[log.user_numbers]
+    first, answers = times[order[np.append(0, ends[:-1])]], task.answering(log)
+    last = first.copy()
+    np.maximum.at(last, log.user_numbers[answers], times[answers])
+    held = (times >= last[log.user_numbers]) & (first < last)[log.user_numbers]
     return log.take(~held), log.take(held)
 
 
-def _random_rows(log: Interactions, seed: int) -> Parts:
+def _random_answers(log: Interactions, task: Task, seed: int) -> Parts:
+    """A random fifth of the pairs that are answers, with their returns. Each user keeps a row."""
+    _, pairs = np.unique(log.pair_keys(), return_inverse=True)
+    answers, drawn = task.answering(log), np.zeros(len(log), dtype=bool)
+    drawn[pairs[answers]] = True
+    drawn &= np.random.default_rng(seed).random(len(log)) < 0.2
+    held = drawn[pairs] & (answers if log.weights is None else answers | (log.weights < 0))
+    held &= (np.bincount(log.user_numbers, ~held) > 0)[log.user_numbers]
+    return log.take(~held), log.take(held)
+
+
+def _random_rows(log: Interactions, task: Task, seed: int) -> Parts:
     """A random fifth of the rows, so that a pair can be on both sides. Each user keeps one.
 
     The rows of a pair at one time stay together, unless that is the only time.
@@ -169,7 +185,8 @@ def _random_rows(log: Interactions, seed: int) -> Parts:
     groups = occasions(log) if dated else np.arange(len(log))
     held, order = random.random(len(log)) < 0.2, random.permutation(len(log))
     held[groups[order[np.unique(log.user_numbers[order], return_index=True)[1]]]] = False
-    return log.take(~held[groups]), log.take(held[groups])
+    held = held[groups] & task.answering(log)
+    return log.take(~held), log.take(held)
 
 
 def occasions(log: Interactions) -> np.ndarray:

@@ -57,7 +57,7 @@ class Fitted:
             fold.val,
             history=self.history,
             recipe=self.recipe,
-            task=fold.data.task,
+            data=fold.data,
         )
         return replace(rec, arguments=self.arguments)
 
@@ -148,8 +148,13 @@ def _checkpoint(
     if (folder := options.folder(stage_name(stages[-1].name, options))) is None:
         return None
     more = {"metric": options.metric, "repeats": str(options.task.repeats)}
-    if model.half_life is not None:
-        more["times"] = fingerprint([fold.data.strengths(model.half_life)])
+    more["target"] = str(options.task.target)
+    more["times, weights or kinds"] = fingerprint(stages[-1].inputs())
+    for role in filter(fold.data.catalogue.attributes, ("item", "user")):
+        terms, dense, _ = fold.data.catalogue.features(role)
+        more[f"{role} attributes"] = fingerprint(
+            map(torch.tensor, (terms.indices, terms.data, dense))
+        )
     old = options.start and options.start.model
     run = folder, model, stages, fold.data, fold.validation, old, options.seed, more
     return Checkpoint.of(*run, time_limit=options.time_limit, follows=options.again)

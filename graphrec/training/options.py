@@ -39,7 +39,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
 _TRAINING = ("loss", "large", *_OF_RECIPE)
 #: The arguments of ``fit`` that a member can have values of its own for, and those that it cannot.
 _OWN = {*_TRAINING, "time_limit", "seed", "checkpoint", "progress", "on_epoch"}
-_SHARED = {"refit", "metric", "device", "repeats", "warm_start"}
+_SHARED = {"refit", "metric", "device", "repeats", "target", "warm_start"}
 
 
 class Start(NamedTuple):
@@ -52,7 +52,7 @@ class Start(NamedTuple):
 
     @classmethod
     def of(cls, rec: Recommender) -> "Start":
-        return cls(rec.model, rec.users, rec.items, rec.task)
+        return cls(rec.model, rec.users, rec.items.first(rec.sizes.num_items), rec.task)
 
 
 @dataclass(frozen=True)

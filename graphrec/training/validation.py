@@ -9,7 +9,7 @@ from torch import Tensor
 
 from graphrec import distributed, ranking
 from graphrec.data import Interactions
-from graphrec.data.feedback import Feedback, Query
+from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged
 from graphrec.evaluation import metrics
 from graphrec.ops.selection import Ties
@@ -54,6 +54,7 @@ class Validation:
     ) -> None:
         self.name, (self.metric, self.k) = metric, parse_metric(metric)
         self.depth = metrics.depth([self.metric], self.k)
+        val = data.task.answers(val)
         items = train.items.numbers(val.items)
         items = np.where(items < 0, train.num_items + np.arange(len(items)), items)
         users = torch.from_numpy(train.users.numbers(val.users)[val.user_numbers])
@@ -67,7 +68,7 @@ class Validation:
         users = users[:count][:most].sort().values
 
         self.truth, users = truth.select(users), users.to(data.device)
-        self.query = Query(users, data.histories.select(users), data.task)
+        self.query = data.everyone.select(users)
         self.ties = Ties.by(data.popularity.cpu())
         possible = self.truth.values < train.num_items
         if (hidden := self.query.hidden) is not None:

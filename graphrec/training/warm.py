@@ -1,11 +1,12 @@
 """What a warm start hands on besides its weights: its rows."""
 
+import copy
 import warnings
 
 import numpy as np
 import pandas as pd
 
-from graphrec.data import Interactions
+from graphrec.data import Interactions, Vocabulary, signals
 from graphrec.data.matching import are_known, has_moments, keys_in, rows_in
 from graphrec.models import Model
 from graphrec.models.composite import Composite
@@ -40,9 +41,26 @@ def grown(
 ) -> tuple[Interactions, Interactions | None]:
     """``train`` after those rows of ``old`` that the new logs do not replace, and ``val`` to match.
 
-    A grown log so doubles nothing, and the latest rows alone lose nothing.
+    A grown log so doubles nothing, and the latest rows alone lose nothing. Attributes that
+    the new logs do not replace are kept too.
     """
+    old.task.require_kinds(train)
+    catalogue, (train, val) = old.catalogue.joined(train), _grown(old, train, val)
+    train = copy.copy(train)
+    train.attributes, train.user_attributes = map(catalogue.attributes, ("item", "user"))
+    return train, val
+
+
+def with_added(old: Recommender, rec: Recommender) -> Recommender:
+    """``rec`` with the items that were added to ``old``, as far as it has not learned them."""
+    return rec._with_items(Vocabulary(old.items.ids[old.sizes.num_items :])) if old.added else rec
+
+
+def _grown(
+    old: Recommender, train: Interactions, val: Interactions | None
+) -> tuple[Interactions, Interactions | None]:
     stored, new = old.to_log(), train if val is None else train + val
+    stored.attributes = stored.user_attributes = None
     if old.histories.can_place(new._times):
         return _before(stored, new) + train, val
     kept = stored.take(~_repeated_in(stored, new))
@@ -70,21 +88,33 @@ def _before(stored: Interactions, new: Interactions) -> Interactions:
         warnings.warn(
             f"the new log replaces the warm start's rows from its first time on, and lacks "
             f"{lost.sum():,} of them, which are dropped",
-            stacklevel=6,
+            stacklevel=7,
         )
     return stored.take(~replaced)
 
 
 def _repeated_in(stored: Interactions, new: Interactions) -> np.ndarray:
-    """A mask of each pair's latest stored rows, as many as ``new`` has of that pair."""
-    keys, theirs = keys_in(stored, new), np.sort(new.pair_keys())
+    """A mask of each pair's latest stored rows, as many as ``new`` has of that pair and sort."""
+    keys, theirs = keys_in(stored, new), new.pair_keys()
+    if both := signals.merged(
+        stored._signals, new._signals, np.arange(len(stored) + len(new)) < len(stored)
+    ):
+        # A purchase does not repeat a view, nor a return a purchase.
+        sorts = np.zeros(len(stored) + len(new), np.int64) + (
+            0 if both.kinds is None else both.kinds
+        )
+        sorts = 2 * sorts + (0 if both.weights is None else both.weights < 0)
+        keys, theirs = np.split(
+            np.append(keys, theirs) * 2 * signals.MAX_KINDS + sorts, [len(keys)]
+        )
+    theirs = np.sort(theirs)
     counts = theirs.searchsorted(keys, side="right") - theirs.searchsorted(keys)
     return pd.Series(keys).groupby(keys).cumcount(ascending=False).to_numpy() < counts
 
 
 def learned_by(old: Recommender, val: Interactions) -> np.ndarray:
     """A mask of the rows of ``val`` that the weights of ``old`` have been trained on."""
-    seen = rows_in(val, old.to_log())
+    seen = rows_in(val, old.task.had(old.to_log()))
     # As many rows as it has only served may be just those, as when it had the same ``val``.
     seen &= seen.sum() > old.untrained
     seen |= False if old.inherited is None else rows_in(val, old.inherited)
@@ -93,9 +123,11 @@ def learned_by(old: Recommender, val: Interactions) -> np.ndarray:
 
 def inherited(old: Recommender, new: Interactions, rec: Recommender) -> Interactions | None:
     """The rows that ``rec``, fitted to ``new``, knows only through ``old`` and cannot date."""
-    seen, stored = old.to_log(), rec.to_log()
+    start = None if new.times is None else new.times.min()
+    seen, stored, new = map(old.task.had, (old.to_log(), rec.to_log(), new))
+    seen._signals = seen.attributes = seen.user_attributes = None
     if has_moments(seen, new):
-        seen = seen.take(np.asarray(seen.times) >= np.asarray(new.times).min())
+        seen = seen.take(np.asarray(seen.times) >= start)
         seen = seen.take(~rows_in(seen, stored))
     else:
         seen = seen._with_times(None)

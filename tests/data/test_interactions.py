@@ -152,7 +152,7 @@ def test_any_graph_of_users_and_items_is_a_log():
     graph = HeteroData()
     graph["user", "rates", "item"].edge_index = torch.tensor([[0, 4], [2, 1]])
     assert rows_of(gr.Interactions.from_hetero(graph)) == [(0, 2), (4, 1)]
-    with pytest.raises(ValueError, match="exactly one edge type"):
+    with pytest.raises(ValueError, match="needs an edge type"):
         gr.Interactions.from_hetero(HeteroData())
 
 

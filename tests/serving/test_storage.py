@@ -91,11 +91,12 @@ def test_format_2(log_of, tmp_path):
         "format_version": 2,
         "written_by": f"graphrec {gr.__version__}",
         "model": {"class": "Popularity", "settings": {"half_life": None}},
-        "task": {"repeats": False},
+        "task": {"repeats": False, "target": None},
         "arguments": {},
         "untrained": 0,
         "positions": False,
-        "sizes": {"num_users": 2, "num_items": 2, "num_attributes": 0},
+        "sizes": {"num_users": 2, "num_items": 2, "num_attributes": 0, "item_features": 0}
+        | {"user_features": 0, "kinds": [], "weighted": False, "dated": False},
         "shared": {},
         "index_breadth": None,
         "files": {

@@ -1,5 +1,1 @@
-"""Reading logs from files as people have them."""
-
-from graphrec.data.reading.reader import read
-
-__all__ = ["read"]
+"""Reading logs and tables of attributes from files as people have them."""

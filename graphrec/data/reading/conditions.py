@@ -1,6 +1,7 @@
-"""Conditions that choose the rows to keep, such as ``rating >= 4``."""
+"""Conditions on rows, such as ``rating >= 4``."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,6 +13,7 @@ from graphrec.checks import option
 _ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
 _GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in|NOT IN|IN) (.+)")
 _QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*')(?!\w)"""
+_BLANK = r"(?i)^(#?n/?a|nan|null|none|\\N|-|)$"
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,20 @@ class Condition:
     values: list[str]
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def several(cls, given: str | Sequence[str] | None, argument: str) -> list["Condition"]:
+        """The conditions that a caller has ``given`` as this ``argument``."""
+        listed = (
+            given if isinstance(given, list | tuple | set) else [] if given is None else [given]
+        )
+        return [cls.parse(text, argument) for text in listed if text != ""]
+
+    @classmethod
+    def parse(cls, text: str, argument: str = "where") -> "Condition":
         """Read ``column operator value``, or ``column in value, value``."""
         match = _GRAMMAR.fullmatch(text.strip()) if isinstance(text, str) else None
         if match is None:
             raise ValueError(
-                f"cannot read the condition {text!r}: {option('where')} takes text such as "
+                f"cannot read the condition {text!r}: {option(argument)} takes text such as "
                 "'rating >= 4' or 'event in purchase, cart'"
             )
         column, operator, value = (part.strip() for part in match.groups() if part is not None)
@@ -49,12 +59,20 @@ class Condition:
             cells = cells.cast(pa.string())  # as text, a float32 3.7 is not below 3.7
         try:
             if self.operator in _ORDERS:
-                threshold = _floats(pa.chunked_array([[self.values[0].strip("'\"")]]))[0]
-                return _ORDERS[self.operator](_floats(cells), threshold).fill_null(False)
+                threshold = to_floats(pa.chunked_array([[self.values[0].strip("'\"")]]))[0]
+                return _ORDERS[self.operator](to_floats(cells), threshold).fill_null(False)
             equal = self._equal(cells.cast(pa.string()))
         except pa.ArrowException as error:
             raise ValueError(f"the condition {self.text!r} needs numbers: {error}") from error
         return pc.invert(equal) if self.operator in ("!=", "not in") else equal
+
+    def passes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """:meth:`holds`, but a blank cell passes too."""
+        blank = cells.is_null(nan_is_null=True)
+        if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+            cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+            blank = pc.or_kleene(blank, pc.match_substring_regex(cells, _BLANK))
+        return pc.or_kleene(blank, self.holds(cells))
 
     def _equal(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         """Case does not count, nor do zeros after a decimal point."""
@@ -71,11 +89,10 @@ class Condition:
         return pc.is_in(text, seen.filter(known.isin(wanted).to_numpy()))
 
 
-def _floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def to_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """``cells`` as ``float64``. ``4,5`` is 4.5, but ``4,500`` could be either and is refused."""
     if pa.types.is_string(cells.type):
-        blank = pc.match_substring_regex(cells, r"(?i)^(#?n/?a|null|none|\\N|-|)$")
-        cells = pc.if_else(blank, None, cells)
+        cells = pc.if_else(pc.match_substring_regex(cells, _BLANK), None, cells)
         cells = pc.replace_substring_regex(cells, r"^([-+]?\d+),(\d\d?|\d{4,})$", r"\1.\2")
     return cells.cast(pa.float64(), safe=False)
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from graphrec import extras
 from graphrec.checks import option
 from graphrec.data import columns
-from graphrec.data.interactions import INCOMPLETE
+from graphrec.data.columns import INCOMPLETE
 from graphrec.data.reading import files
 from graphrec.data.reading.request import ROLES, TOP_ROWS, Request, shape
 from graphrec.data.reading.table import Source, Table, batched
@@ -43,19 +43,19 @@ def read_parquet(path: Path, request: Request) -> Table:
 
 def read_json(data: files.Bytes, request: Request) -> Source:
     """One JSON object a line, or one array of them."""
-    records = _records(data[:])
-    top = list(islice(records, 10 * TOP_ROWS))
+    found = records(data[:])
+    top = list(islice(found, 10 * TOP_ROWS))
     layout = request.locate(names := list(dict.fromkeys(chain.from_iterable(top))))
     wanted = {names[place] for place in layout.places.values()}
     # The last cell keeps a record with no user and no item from passing for a blank row.
     rows = (
         [*(_json_text(record.get(n), n) if n in wanted else None for n in names), "record"]
-        for record in chain(top, records)
+        for record in chain(top, found)
     )
     return layout, batched(rows, len(names))
 
 
-def _records(data: bytes) -> Iterator[dict[str, Any]]:
+def records(data: bytes) -> Iterator[dict[str, Any]]:
     is_array = data[:100].lstrip().startswith(b"[")
     for number, line in enumerate([data] if is_array else data.splitlines(), start=1):
         try:

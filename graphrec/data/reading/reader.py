@@ -4,6 +4,7 @@ import csv
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ import pandas as pd
 import pyarrow as pa
 
 from graphrec.data import columns, dates
-from graphrec.data.interactions import INCOMPLETE, Interactions, warn_incomplete
+from graphrec.data.columns import INCOMPLETE
+from graphrec.data.interactions import Interactions, warn_incomplete
 from graphrec.data.reading import cells, delimited, files, formats
 from graphrec.data.reading.conditions import Condition
 from graphrec.data.reading.request import ROLES, Request
 from graphrec.data.reading.table import Table, gather
+from graphrec.data.signals import passing, source
 from graphrec.data.times import Times
 
 _FORMATS = ("csv", "lists", "json", "parquet", "excel")
@@ -29,6 +32,9 @@ def read(
     item: str | int | None = None,
     time: str | int | bool | None = None,
     *,
+    weight: str | int | None = None,
+    kind: str | int | None = None,
+    liked: str | Sequence[str] = (),
     where: str | Sequence[str] = (),
     dayfirst: bool | None = None,
     format: str | None = None,
@@ -49,7 +55,8 @@ def read(
         item: The same for items.
         time: The same for times. ``False`` leaves them out, and ``"position"`` makes the order
             of the rows serve as time.
-        where: Conditions that a row must all meet, such as ``"rating >= 4"`` or
+        weight, kind, liked: As in :class:`Interactions`.
+        where: Conditions that a row must all meet to be kept, such as ``"price > 0"`` or
             ``"event in purchase, cart"``.
         dayfirst: Whether ``01/02/2024`` is in February. Needed only if no date settles it.
         format: ``"csv"``, ``"lists"``, ``"json"``, ``"parquet"`` or ``"excel"``.
@@ -62,17 +69,21 @@ def read(
         raise TypeError(f"read takes a path, not {type(path).__name__}: see graphrec.Interactions")
     if format not in (None, *_FORMATS):
         raise ValueError(f"unknown format {format!r}: choose from {', '.join(_FORMATS)}")
-    conditions = [Condition.parse(c) for c in ([where] if isinstance(where, str) else where or ())]
-    request = Request(user, item, time, conditions, format, header, delimiter, member)
+    kept, likes = Condition.several(where, "where"), Condition.several(liked, "liked")
+    request = Request(
+        user, item, time, kept, format, header, delimiter, member, weight, kind, likes
+    )
     try:
         frame, taken, dropped = _frame(Path(path).expanduser(), request, encoding, dayfirst)
         pa.default_memory_pool().release_unused()
-        log = Interactions(frame, time="time" if "time" in frame else None)
+        log = Interactions.from_frame(frame)
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     if time == "position":  # a column of that name holds positions too
         places = np.arange(len(log)) if log.times is None else log.times
         log = log._with_times(Times.positions(places))
+    if log._signals is not None:
+        log._signals = replace(log._signals, source=source(weight, kind, likes))
     if dropped[INCOMPLETE]:
         warn_incomplete(dropped[INCOMPLETE])
     log.columns, log.dropped = taken, {reason: count for reason, count in dropped.items() if count}
@@ -111,7 +122,8 @@ def _frame(
             raise ValueError(f"no row meets {condition.text!r}: the column has values like {seen}")
         dropped[f"not {condition.text}"], rows = len(rows) - len(kept), kept
 
-    taken = {role: layout.name(role) for role in (*ROLES, "time") if role in layout.places}
+    roles = [role for role in (*ROLES, "time", "weight", "kind") if role in layout.places]
+    taken = {role: layout.name(role) for role in roles}
     with ThreadPoolExecutor() as pool:
         ids, frame = pool.map(to_ids, rows.select(ROLES).columns), {}
         if "time" in taken:
@@ -123,5 +135,9 @@ def _frame(
             frame["time"] = dates.parse(times, dayfirst) if is_text else times.to_pandas()
             if request.time is None:
                 dates.require_real(frame["time"], columns.other_dates(layout.names))
+        frame |= {role: rows[role].to_pandas() for role in ("weight", "kind") if role in taken}
+        if request.liked:
+            frame["liked"] = passing([(one, rows[one.text]) for one in request.liked])
+            taken["liked"] = " and ".join(one.text for one in request.liked)
         frame |= zip(ROLES, ids, strict=True)
     return pd.DataFrame(frame, copy=False), taken, dropped

@@ -19,7 +19,7 @@ TOP_ROWS = 100
 
 @dataclass(frozen=True)
 class Layout:
-    """The ``places`` of ``user``, ``item``, any ``time`` and ``date``, and each condition."""
+    """The ``places`` of ``user``, ``item``, the other roles that are read, and each condition."""
 
     places: dict[str, int]
     names: Row = ()
@@ -43,6 +43,9 @@ class Request:
     header: bool | None
     delimiter: str | None
     member: str | None
+    weight: str | int | None = None
+    kind: str | int | None = None
+    liked: Sequence[Condition] = ()
 
     def locate(self, names: Sequence[Any]) -> Layout:
         """The layout of a table whose columns have these ``names``."""
@@ -55,7 +58,10 @@ class Request:
                 found["date"] = days[0]  # the time may be just the time of day
         elif self.time is not False and (self.time != "position" or "position" in names):
             found["time"] = columns.find(names, "time", self.time)
-        found |= {c.text: columns.find(names, "where", c.column) for c in self.conditions}
+        for role, wanted in (("weight", self.weight), ("kind", self.kind)):
+            found |= {} if wanted is None else {role: columns.find(names, role, wanted)}
+        for argument, conditions in (("where", self.conditions), ("liked", self.liked)):
+            found |= {c.text: columns.find(names, argument, c.column) for c in conditions}
         return Layout(found, () if isinstance(names, range) else names)
 
     def header_among(self, rows: Sequence[Row]) -> int | None:

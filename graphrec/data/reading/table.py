@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphrec.data import dates
-from graphrec.data.interactions import INCOMPLETE
+from graphrec.data.columns import INCOMPLETE
 from graphrec.data.reading.cells import COMMENT, NO_ID, RULE, TOTAL, join, matches, tidy
 from graphrec.data.reading.request import ROLES, Layout
 

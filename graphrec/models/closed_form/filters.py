@@ -67,7 +67,7 @@ class GraphFilter(LinearModel):
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
         log = Sparse.of(data.seen, data.num_items, data.strengths(self.half_life, FAINT))
         self.log.store(log.normalised())
-        self.degrees = log.column_sums()
+        self.degrees = log.column_sums().masked_fill_(data.popularity == 0, 1)  # disliked by all
         if rank := self.rank_for(data):
             vectors = singular_vectors(data, rank, SVD_ITERATIONS, log.weight)[2]
             # Every user who shares no item has a singular value of 1 too. Their vectors come out

@@ -3,11 +3,13 @@
 import math
 from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor
 
 from graphrec.data.clock import Duration, half_life_of
 from graphrec.data.feedback import Feedback, Query, Sizes
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, offsets
+from graphrec.models.added import Added
 from graphrec.models.base import Model
 from graphrec.models.sparse import Sparse
 
@@ -52,6 +54,9 @@ class LinearModel(ClosedForm):
         vars(changed).update(checked.settings())
         return changed
 
+    def extended(self, added: Added) -> "LinearModel":
+        return ExtendedLinear(self, added)
+
     def history(self, query: Query) -> Sparse:
         """:math:`h`, a row for each person: for each of their items, its latest row's weight."""
         seen, weights = query.histories.weighted(self.half_life)
@@ -74,10 +79,46 @@ class LinearModel(ClosedForm):
         return own, (self.history(query).columns(0, 1)[:, 0] * self.column(one))[own]
 
 
+class ExtendedLinear(LinearModel):
+    r"""A linear model in which an added item is the mean :math:`S` of its stand-ins.
+
+    .. math:: W' = \begin{pmatrix} I \\ S \end{pmatrix} W \begin{pmatrix} I & d S^\top \end{pmatrix}
+    """
+
+    def __init__(self, model: LinearModel, added: Added) -> None:
+        super().__init__()
+        self.model, self.added, self.needs_time = model, added, model.needs_time
+        self.num_items = model.num_items + len(added)
+        stand_ins, own = added.stand_ins.matrix, torch.arange(model.num_items, device=model.device)
+        ptr = offsets(torch.cat([torch.ones_like(own), stand_ins.graph.lengths]))
+        weight = torch.cat([stand_ins.weight.new_ones(len(own)), stand_ins.weight])
+        self.mixing = Sparse.of(
+            Ragged(ptr, torch.cat([own, stand_ins.graph.col])), len(own), weight
+        )
+        self.reader = model.twin()
+        self.reader.num_items = self.num_items
+
+    def history(self, query: Query) -> Sparse:
+        return self.reader.history(query)
+
+    def spread(self, history: Sparse) -> Tensor:
+        scores = self.model.spread(history.times(self.mixing))
+        of_added = (self.added.stand_ins.matrix @ scores.T).T
+        return torch.cat([scores, self.added.damping * of_added], 1)
+
+    def column(self, item: Sparse) -> Tensor:
+        mixed, rows = item.times(self.mixing), Ragged.from_lists([[0]]).to(self.device)
+        column = mixed.weight.new_zeros(self.model.num_items)
+        for one, weight in zip(mixed.graph.col.split(1), mixed.weight, strict=False):
+            column += weight * self.model.column(Sparse.of(Ragged(rows.ptr, one), len(column)))
+        is_added = item.graph.col >= len(column)
+        return (self.mixing @ column[:, None])[:, 0] * self.added.damping.where(is_added, 1)
+
+
 def typical_degree(data: Feedback, half_life: Duration | None = None) -> float:
     """The geometric mean of the mean degrees of users and of items: the scale of a good ridge.
 
-    Pairs that have faded need less of one.
+    Pairs that have faded, or are slight, need less of one.
     """
     degree = len(data.seen.values) / math.sqrt(data.num_users * data.num_items)
-    return degree if half_life is None else degree * float(data.strengths(half_life).mean()) ** 0.5
+    return degree * float(data.strengths(half_life).mean()) ** 0.5

@@ -5,7 +5,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from graphrec.data.events import product
 from graphrec.data.feedback import Feedback, Query, Sizes
+from graphrec.models.added import Added
 from graphrec.models.closed_form.linear import ClosedForm
 from graphrec.models.objective import Recipe
 from graphrec.models.sparse import Sparse
@@ -20,7 +22,12 @@ class Counting(ClosedForm):
         self.register_buffer("counts", torch.empty(0, 1))
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
-        self.counts = data.lately(self.half_life).unsqueeze(1)
+        self.counts = data.answers.lately(self.half_life).unsqueeze(1)
+
+    def extended(self, added: Added) -> Self:
+        extended = self.twin()
+        extended.counts = torch.cat([self.counts, self.counts.new_zeros(len(added), 1)])
+        return extended
 
     def enrol(self, query: Query) -> Self:
         enrolled = self.twin()
@@ -33,7 +40,8 @@ class Popularity(Counting):
 
     .. math:: s_i = \sum_u 2^{-a_{ui} / h}
 
-    :math:`a_{ui}` is the age of the user's latest row of the item.
+    :math:`a_{ui}` is the age of the user's latest row of the item. Only rows of a target kind
+    count, each user's by their weight.
 
     Args:
         half_life: :math:`h`, such as ``"7D"``. By default, every user counts 1.
@@ -60,9 +68,15 @@ class BuyAgain(Counting):
 
     def scores(self, query: Query) -> Tensor:
         events, counts = query.histories, self.counts.T
-        own = Sparse.of(events, counts.shape[1], events.fading(self.half_life))
+        weights = product(events.fading(self.half_life), events.row_strengths())
+        own = Sparse.of(events, counts.shape[1], weights)
         # Unlike a difference from the largest count, this keeps small counts apart.
-        scores = (counts / (2 * counts.max())).clamp(min=1e-38).log().repeat(len(query), 1)
+        scores = (
+            (counts / (2 * counts.max()).clamp(min=1e-38))
+            .clamp(min=1e-38)
+            .log()
+            .repeat(len(query), 1)
+        )
         scores[events.rows, events.values] = 0
         return own.add_to(scores)
 

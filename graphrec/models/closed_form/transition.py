@@ -9,8 +9,8 @@ from torch import Tensor
 
 from graphrec import checks
 from graphrec.data.clock import Duration
+from graphrec.data.events import product
 from graphrec.data.feedback import Feedback, Query, Sizes
-from graphrec.data.ragged import Ragged
 from graphrec.models.base import Space
 from graphrec.models.closed_form import successors
 from graphrec.models.closed_form.linear import RIDGES, LinearModel, typical_degree
@@ -125,23 +125,26 @@ class TransitionGraph(LinearModel):
         solver = self.solver_for(data)
         counts = self._count(data, NEIGHBOURS if solver == "sparse" else data.num_items)
         if solver == "dense":
-            self.dense, transposed = ridge_inverse(log.T, l2), _on(counts.T.tocsr(), data.device)
+            self.dense, transposed = (
+                ridge_inverse(log.T, l2),
+                Sparse.from_scipy(counts.T.tocsr(), data.device),
+            )
             for rows in self.dense.split(log.block):
                 rows.copy_((transposed @ rows.T).T)
         elif solver == "iterative":
-            self.transitions.store(_on(counts, data.device))
+            self.transitions.store(Sparse.from_scipy(counts, data.device))
             self.iterative.start(log, l2)
         else:
             scale = 1 / (data.lately(self.half_life) + l2)
-            strongest = _on(counts, data.device)
+            strongest = Sparse.from_scipy(counts, data.device)
             self.transitions.store(strongest.scaled(scale, torch.ones_like(scale)))
 
     def history(self, query: Query) -> Sparse:
         events, length = query.histories, math.ceil(math.log(NEGLIGIBLE, self.recency))
         latest = events.tail(length)
         weights = self.recency ** ages(latest).float()
-        if (fading := events.fading(self.half_life)) is not None:
-            weights *= fading[ages(events) < length]
+        if (own := product(events.fading(self.half_life), events.row_strengths())) is not None:
+            weights *= own[ages(events) < length]
         return Sparse.of(latest, self.num_items, weights)
 
     def spread(self, history: Sparse) -> Tensor:
@@ -164,11 +167,7 @@ class TransitionGraph(LinearModel):
         fresh = np.ones(len(histories.values), np.float32)
         if self.half_life is not None:
             fresh = histories.decay(histories.span("half_life", self.half_life)).numpy()
+        if (strengths := histories.row_strengths()) is not None:
+            fresh = fresh * strengths.numpy()
         gaps = self.decay ** np.arange(min(self.window, int(histories.lengths.max())))
         return successors.count(histories, fresh, gaps, self.backward, data.num_items, keep)
-
-
-def _on(matrix: scipy.sparse.csr_array, device: torch.device) -> Sparse:
-    ptr, col = (torch.from_numpy(array).long() for array in (matrix.indptr, matrix.indices))
-    weight = torch.from_numpy(matrix.data).to(device, torch.float32)
-    return Sparse.of(Ragged(ptr, col).to(device), matrix.shape[1], weight)

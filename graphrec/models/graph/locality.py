@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from graphrec import ops
+from graphrec.models.graph.typed import is_typed
 from graphrec.nn import Conv
 from graphrec.randomness import CPU, seeding
 
@@ -25,6 +26,8 @@ def why_unsampled(convs: Iterable[nn.Module], dim: int) -> str | None:
     """What keeps a stack of layers on a table of width ``dim`` from sampling, if anything."""
     if all(isinstance(conv, Conv) for conv in convs):  # A `Block` gives these the true degrees.
         return None
+    if any(map(is_typed, convs)):
+        return "a heterogeneous layer is given the whole graph"
     with seeding(0, CPU), ops.plain():
         for conv in convs:
             name, trial = type(conv).__name__, copy.deepcopy(conv).cpu().eval()

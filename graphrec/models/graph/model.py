@@ -13,7 +13,7 @@ from graphrec.data.clock import Duration, half_life_of
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.base import Space
 from graphrec.models.cost import Cost, Speed
-from graphrec.models.graph import locality, objectives, recipes
+from graphrec.models.graph import locality, objectives, recipes, typed
 from graphrec.models.graph.views import View
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.spectral import singular_vectors
@@ -35,7 +35,9 @@ class GraphModel(VectorModel):
 
     Args:
         convs: Any PyG layers, called as ``conv(x, edge_index)`` on the undirected user–item graph.
-            ``fit`` trains copies, whose parameters it resets.
+            A ``HeteroConv`` or a result of ``to_hetero`` is called as ``conv(x_dict,
+            edge_index_dict)`` on ``ToUndirected()(log.to_hetero())``, whose attribute nodes have a
+            table too. ``fit`` trains copies, whose parameters it resets.
         dim: The width of the table, which the first layer reads.
         multi_task: Whether each level has a loss of its own.
         task_weights: ``"equal"``, ``"learned"``, or one number for each level.
@@ -50,6 +52,9 @@ class GraphModel(VectorModel):
     layer_lr: ClassVar[float] = 0.3
     #: The length of rows that start from singular vectors under a pairwise loss; 0 for Xavier.
     pairwise_start: ClassVar[float] = 0.0
+
+    #: A row for each attribute node, for heterogeneous layers.
+    attribute_table: nn.Parameter | None
 
     def __init__(
         self,
@@ -79,29 +84,57 @@ class GraphModel(VectorModel):
         """Whether every layer runs on graphrec's kernels."""
         return all(isinstance(conv, Conv) for conv in self.convs)
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether any layer is heterogeneous."""
+        return any(map(typed.is_typed, self.convs))
+
+    @property
+    def replayable(self) -> bool:
+        """Whether a step can be recorded as a CUDA graph."""
+        return self.fused
+
     def neighbourhoods(self, graph: Block) -> Block:
         """What the layers read, given the user–item graph."""
         return graph
 
+    def edge_attr(self, data: Feedback) -> Tensor | None:
+        """The features of each pair of ``data``, if the layers read any."""
+        return None
+
+    def first_levels(self, rows: Tensor | None, sparse: bool) -> list[Tensor]:
+        """Level 0 of the nodes ``rows``, or of all; and any other forms of it that have a task."""
+        x = self.table if rows is None else F.embedding(rows, self.table, sparse=sparse)
+        return [ops.dropout(x, self.dropout, self.training)]
+
     def forward(self, view: View, sparse: bool = False) -> list[Tensor]:
         """Every level of the nodes that ``view`` leads to; ``sparse`` is the table's gradient."""
-        x: Tensor = self.table
-        if view.inputs is not None:
-            x = F.embedding(view.inputs, x, sparse=sparse)
-        levels = [ops.dropout(x, self.dropout, self.training)]
+        x, *others = self.first_levels(view.inputs, sparse)
+        levels, nodes = (
+            [x],
+            {} if self.attribute_table is None else {"attribute": self.attribute_table},
+        )
         for conv, block in zip(self.convs, view.blocks, strict=True):
             if isinstance(conv, Conv):
-                levels.append(conv(levels[-1], block))
+                x = conv(x, block)
+            elif view.typed is not None and typed.is_typed(conv):
+                users = self.num_users if view.inputs is None else len(x) // 2
+                nodes = typed.convolve(
+                    conv, nodes | {"user": x[:users], "item": x[users:]}, view.typed
+                )
+                x = block.at_targets(torch.cat([nodes["user"], nodes["item"]]))
             else:
-                levels.append(block.at_targets(conv(levels[-1], block.edge_index)))
+                x = block.at_targets(conv(x, block.edge_index))
+            levels.append(x)
         if view.outputs is None:
-            return levels
+            return levels + others
         places = [view.outputs]
         for block in reversed(view.blocks):
             places.insert(0, places[0] if block.targets is None else block.targets[places[0]])
         *lower, (top, rows) = zip(levels, places, strict=True)
         pick = ops.some_rows if self.fused else lambda x, rows: x.index_select(0, rows)
-        return [*(pick(*pair) for pair in lower), top.index_select(0, rows)]
+        others = [other.index_select(0, places[0]) for other in others]
+        return [*(pick(*pair) for pair in lower), top.index_select(0, rows), *others]
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         """The one vector a node that a single-task model scores with."""
@@ -111,18 +144,35 @@ class GraphModel(VectorModel):
         """The vectors that each have a loss."""
         return levels if self.multi_task else [self.readout(levels)]
 
+    def joint_loss(self, losses: Tensor, share: Tensor) -> Tensor:
+        """From the tasks' losses, which cover this ``share`` of a batch."""
+        return self.weighting(losses, share)
+
+    def served(self, tasks: list[Tensor]) -> list[Tensor]:
+        """The vectors that are scored with, one for each of the task weights."""
+        return tasks
+
     def build(self, sizes: Sizes) -> None:
         super().build(sizes)
         self.num_users = sizes.num_users
         self.table = nn.Parameter(torch.zeros(sizes.num_users + sizes.num_items, self.dim))
+        self.attribute_table, edges = None, None
+        if self.is_typed:
+            edges = typed.smallest(sizes)
+            typed.require_types(self.convs, edges)
+            if sizes.item_features or sizes.user_features:
+                self.attribute_table = nn.Parameter(
+                    torch.zeros(sizes.num_attributes or 1, self.dim)
+                )
         # One pass over a single edge gives lazy layers their shapes, and finds widths that clash.
         edge = Block.from_edges(torch.tensor([0, 1]), torch.tensor([1, 0]), 2)
         try:
             with torch.no_grad(), ops.plain():
-                self.cpu().eval()(View([edge] * len(self.convs), inputs=torch.tensor([0, 1])))
-        except RuntimeError as error:
+                self.cpu().eval()(View([edge] * len(self.convs), torch.tensor([0, 1]), None, edges))
+        except (RuntimeError, ValueError, AttributeError) as error:
+            types = f", or the edge types {list(edges)}" if edges else ""
             raise ValueError(
-                f"the layers do not fit a table of dim={self.dim}, or one another: {error}"
+                f"the layers do not fit a table of dim={self.dim}, or one another{types}: {error}"
             ) from error
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
@@ -130,17 +180,18 @@ class GraphModel(VectorModel):
             if reset := getattr(module, "reset_parameters", None):
                 reset()
         nn.init.xavier_uniform_(self.table)
+        if self.attribute_table is not None:
+            nn.init.normal_(self.attribute_table, std=START_LENGTH / self.dim**0.5)
         length = self.pairwise_start if recipe is None or recipe.loss.pairwise else START_LENGTH
         if length:
             # Training gets as far in a hundred steps from here as in several hundred from noise.
-            users, values, items = singular_vectors(data, self.dim, iterations=4)
+            users, values, items = singular_vectors(data, self.dim, 4, data.histories.strengths)
             spectrum = F.normalize(torch.cat([users, items]) * values)
             self.table.data = 0.1 * length * F.normalize(self.table.data)
             self.table.data[:, : len(values)] += length * spectrum
 
     def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
-        theirs = {name: x for name, x in old.named_parameters() if name != "table"}
-        ours = {name: x for name, x in self.named_parameters() if name != "table"}
+        theirs, ours = old.inheritable(), self.inheritable()
         shapes = [{name: x.shape for name, x in weights.items()} for weights in (theirs, ours)]
         if old.dim != self.dim or shapes[0] != shapes[1]:
             raise ValueError(f"warm_start holds {old!r}, whose weights do not fit {self!r}")
@@ -156,6 +207,14 @@ class GraphModel(VectorModel):
             gram.diagonal().add_(1e-2 * gram.diagonal().mean())
             self.table.data = self.table.data @ torch.linalg.solve(gram, start.T @ learned)
             self.table.data[known] = learned
+
+    def inheritable(self) -> dict[str, nn.Parameter]:
+        """The parameters whose shapes do not depend on the log, by name."""
+        return {n: x for n, x in self.named_parameters() if n not in ("table", "attribute_table")}
+
+    def tables(self) -> list[nn.Parameter]:
+        """The parameters with a row for each node or feature, which learn at the full rate."""
+        return [x for x in (self.table, self.attribute_table) if x is not None]
 
     def recipe(self, data: Feedback, loss: str | losses.Loss | None, large: bool | None) -> Recipe:
         chosen = self.default_loss if loss is None else loss

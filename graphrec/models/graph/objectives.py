@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 
 from graphrec import ops
 from graphrec.data.feedback import FAINT, Feedback
+from graphrec.models.graph import typed
 from graphrec.models.graph.views import View, sampled_view, whole_view
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.vectors import STORED
@@ -32,20 +33,27 @@ class GraphObjective(Objective):
 
     def __init__(self, model: "GraphModel", data: Feedback, recipe: Recipe, examples: int) -> None:
         self.model, self.data, self.recipe, self.examples = model, data, recipe, examples
-        self.graph = model.neighbourhoods(Block.from_hetero(data.to_hetero()))
+        columns = data.histories.strengths, model.edge_attr(data)
+        whole = Block.bipartite(data.seen.rows, data.seen.values, data.sizes[:2], *columns)
+        self.graph = model.neighbourhoods(whole)
+        self.typed = typed.edges_of(data.to_hetero()) if model.is_typed else None
         self.strengths = data.strengths(model.half_life, FAINT)
         self.steps_per_epoch = math.ceil(examples / recipe.batch_size)
-        self.replayable = model.fused and not recipe.large
+        self.replayable = model.replayable and not recipe.large
         # Cutting out rows saves a CPU most of a layer, but would make a GPU wait for their sizes.
         self.trim = data.device.type == "cpu"
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        table, lr = self.model.table, self.recipe.lr
-        layers = [parameter for parameter in self.model.parameters() if parameter is not table]
+        tables, lr = self.model.tables(), self.recipe.lr
+        layers = [x for x in self.model.parameters() if not any(x is table for table in tables)]
         return [
-            {"params": [table], "lr": lr},
+            {"params": tables, "lr": lr},
             {"params": layers, "lr": lr * self.model.layer_lr},
         ]
+
+    def inputs(self) -> list[Tensor]:
+        edges = [self.graph.edge_attr, *(self.typed or {}).values()]
+        return [self.strengths, *(x for x in edges if x is not None)]
 
     def batches(self, seed: int, shard: slice = slice(None)) -> Iterator[Any]:
         generator = seeded(seed, self.data.device)
@@ -71,7 +79,7 @@ class GraphObjective(Objective):
         """Each level's vectors of ``batch.nodes``."""
         trim = self.trim and self.model.fused
         view = batch.view or whole_view(self.graph, len(self.model.convs), batch.nodes, trim)
-        return self.model(view, sparse=self.recipe.large)
+        return self.model(view._replace(typed=self.typed), sparse=self.recipe.large)
 
     def loss(self, batch: Any) -> Tensor:
         return self.joint_loss(self.levels(batch), batch)
@@ -80,12 +88,12 @@ class GraphObjective(Objective):
         """The weighted sum of the tasks' losses."""
         tasks = map(self.recipe.loss.embed, self.model.task_vectors(levels))
         losses = torch.stack([self.task_loss(x, batch) for x in tasks])
-        return self.model.weighting(losses, batch.weights.sum())
+        return self.model.joint_loss(losses, batch.weights.sum())
 
     def publish(self) -> None:
         model, loss, count = self.model, self.recipe.loss, self.data.num_users
-        everything = View([self.graph] * len(model.convs))
-        tasks = [loss.embed(x) for x in model.task_vectors(model(everything))]
+        everything = View([self.graph] * len(model.convs), typed=self.typed)
+        tasks = [loss.embed(x) for x in model.served(model.task_vectors(model(everything)))]
         scales = len(tasks) * model.weighting.weights
         model.store([x[:count] for x in tasks], [x[count:] for x in tasks], loss, scales)
 
@@ -153,7 +161,7 @@ class CatalogueObjective(GraphObjective):
     def weights(self, users: Tensor, shard: slice) -> Tensor:
         """Each user's share of the batch's edges."""
         counts = self.totals[users]
-        return counts[shard] / counts.sum()
+        return counts[shard] / counts.sum().clamp(min=FAINT)
 
     def draw(self, examples: Tensor, shard: slice, generator: Generator) -> Users:
         return Users(torch.cat([examples[shard], self.items]), self.weights(examples, shard))

@@ -17,11 +17,13 @@ class View(NamedTuple):
         blocks: One for each layer. The targets of one are the sources of the next.
         inputs: The rows of the table that are the first sources; ``None`` for all.
         outputs: The batch's places among the last targets; ``None`` for all, in order.
+        typed: The whole graph, for heterogeneous layers.
     """
 
     blocks: list[Block]
     inputs: Tensor | None = None
     outputs: Tensor | None = None
+    typed: dict[tuple[str, str, str], Tensor] | None = None
 
 
 def whole_view(graph: Block, layers: int, nodes: Tensor, trim: bool) -> View:
@@ -45,6 +47,8 @@ def sampled_view(graph: Block, fanouts: list[int], nodes: Tensor, generator: Gen
         reached = torch.cat([targets, graph.adjacency.col[edges]])
         sources, places = reached.unique(return_inverse=True)
         adjacency = Adjacency(ptr, places[len(targets) :], len(sources))
-        blocks.insert(0, Block(adjacency, graph.degree[sources], weight, places[: len(targets)]))
+        attr = None if graph.edge_attr is None else graph.edge_attr[edges]
+        own = places[: len(targets)]
+        blocks.insert(0, Block(adjacency, graph.degree[sources], weight, own, edge_attr=attr))
         targets = sources
     return View(blocks, targets, outputs)

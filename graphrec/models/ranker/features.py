@@ -41,7 +41,7 @@ def of_items(events: Events, ages: Array, num_items: int) -> Array:
         _log_share(regulars),
         places / users.clip(min=1),
         sizes / users.clip(min=1),
-        (returners + 3 * returners.sum() / users.sum()) / (users + 3),
+        (returners + 3 * returners.sum() / max(users.sum(), 1)) / (users + 3),
         np.log((lately + 0.3) / (users + 3)),
         (gaps + 2 * gaps.sum() / (returns.sum() + 1)) / (returns + 2),
     ]
@@ -59,7 +59,7 @@ def _count_items(ptr: Array, items: Array, ages: Array, counts: Array, totals: A
     latest_user, latest_returner = np.full(len(totals), -1), np.full(len(totals), -1)
     latest_age, weights, weighed = np.zeros(len(totals)), np.ones(counts.shape[1]), 0.0
     for user in range(len(ptr) - 1):
-        size = math.log(ptr[user + 1] - ptr[user])
+        size = math.log(max(ptr[user + 1] - ptr[user], 1))
         for row in range(ptr[user], ptr[user + 1]):
             item, age = items[row], ages[row]
             if age != weighed:  # The rows of a basket share their weights.

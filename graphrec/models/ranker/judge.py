@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from graphrec.losses import CrossEntropy
 from graphrec.models.base import Model
 from graphrec.models.objective import Objective, Recipe
+from graphrec.models.ranker.kinds import Reads
 from graphrec.sampling import seeded
 
 #: Wider layers were no more accurate.
@@ -50,8 +51,9 @@ class Judge(Model):
     #: The number of rows in the log that it learned from.
     rows: Tensor
 
-    def __init__(self, features: int, of_people: int) -> None:
+    def __init__(self, features: int, of_people: int, reads: Reads) -> None:
         super().__init__()
+        self.reads = reads
         self.register_buffer("centre", torch.zeros(features + of_people))
         self.register_buffer("spread", torch.ones(features + of_people))
         self.register_buffer("bounds", torch.zeros(2, features + of_people))

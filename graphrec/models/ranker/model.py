@@ -11,9 +11,10 @@ from torch import Tensor
 
 from graphrec import checks, ranking
 from graphrec.data.clock import Duration, duration
-from graphrec.data.events import Events
+from graphrec.data.events import Events, product
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
+from graphrec.models.added import Added
 from graphrec.models.base import Model
 from graphrec.models.blend import Blend
 from graphrec.models.closed_form.linear import LinearModel
@@ -22,6 +23,7 @@ from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Recipe
 from graphrec.models.ranker import features
 from graphrec.models.ranker.judge import Judge, Slate
+from graphrec.models.ranker.kinds import Reads, answered
 from graphrec.models.sparse import Sparse
 from graphrec.ops.selection import Ties
 from graphrec.scoring import Scorer
@@ -80,19 +82,25 @@ class Ranker(Composite):
     def build(self, sizes: Sizes) -> None:
         super().build(sizes)
         self.register_buffer("items", torch.empty(0))
-        self.judge = self.new_judge()
+        self.judge = self.new_judge(sizes)
 
-    def new_judge(self) -> Judge:
+    def new_judge(self, sizes: Sizes) -> Judge:
         """An untrained judge of the right shape."""
-        width = sum(self._view_counts) + 1 + features.OF_PAIR + features.OF_ITEM
-        return Judge(width, features.OF_PERSON)
+        reads = Reads.of(sizes)
+        width = sum(self._view_counts) + 1 + features.OF_PAIR + features.OF_ITEM + reads.of_nominee
+        return Judge(width, features.OF_PERSON + reads.of_person, reads)
 
     def assembled(self, members: list[Model], judge: Judge, events: Events, num_items: int) -> Self:
         """This ranker with fitted parts, which have learned from ``events``."""
         ranker = self.altered({"members": zip(members, self.arguments, strict=True)})
-        ranker.register_buffer("items", self._of_items(events, num_items))
         ranker.judge = judge
+        ranker.register_buffer("items", ranker._of_items(events, num_items))
         return ranker.eval()
+
+    def extended(self, added: Added) -> Self:
+        extended = super().extended(added)
+        extended.items = torch.nn.functional.pad(self.items, (0, 0, 0, len(added)))
+        return extended
 
     def restore(self, state: dict[str, Tensor]) -> None:
         super().restore(state)
@@ -143,19 +151,23 @@ class Ranker(Composite):
         lately = self.items[:, features.LATELY].expand(len(query), -1)
         lists = [scale.best for scale in scales]
         lists.append(ranking.top_k(lately, depth, hidden, None, ties).items)
-        if query.task.repeats:
+        if query.task.repeats or events.aimed is not None:
             own = Sparse.of(events, len(self.items), self._decay(events, OWN))
-            best = ranking.top_k(own.add_to(torch.zeros_like(lately)), depth, None, None, ties)
+            best = ranking.top_k(own.add_to(torch.zeros_like(lately)), depth, hidden, None, ties)
             lists += [best.items.masked_fill(best.scores <= 0, -1)] * 2
 
         count = min(self.nominees, len(self.items))
         named = features.nominate(torch.stack(lists, 1), len(self.items), count)
+        answers = events.answers
         read = features.of_people(
-            events.to("cpu"), self._ages(events), named[0].numpy(), self._on_cpu
+            answers.to("cpu"), self._ages(answers), named[0].numpy(), self._on_cpu
         )
         items, votes, pairs, people = (
             torch.as_tensor(part).to(self.items.device) for part in (*named, *read)
         )
+        if self.judge.reads.of_nominee:
+            more = self.judge.reads.of_people(events, self._span(events), items)
+            pairs, people = torch.cat([pairs, more[0]], 2), torch.cat([people, more[1]], 1)
         places, columns = items.clamp(min=0), []
         for view, (_, zero, unit) in zip(views, scales, strict=True):
             columns.append((view.gather(1, places) - zero) / unit)
@@ -166,21 +178,25 @@ class Ranker(Composite):
         return Slate(items, votes, torch.cat([scaled, pairs, self.items[places]], 2), people)
 
     def _views(self, query: Query) -> list[Tensor]:
-        """The members' scores. A linear one is asked about a whole history and its recent part."""
-        views, both = [], None
+        """The members' scores. A linear one is asked about a whole history, and about its recent
+        part; or without times, about its answers.
+        """
+        views, both, events = [], None, query.histories
         for member in self.members:
             if not _reads_any_weights(member):
                 views.append(member.scores(query))
                 continue
             if both is None:
-                (seen, latest), count = query.histories.pairs, len(query)
-                recent = self._decay(query.histories, RECENT)[latest]
+                (seen, latest), count = events.pairs, len(query)
+                part = self._decay(events, RECENT)[latest]
+                if self.horizon is None and events.aimed is not None:
+                    part = answered(events)
+                whole = product(torch.ones_like(part), events.strengths)
+                assert whole is not None
                 rows = Ragged(
                     torch.cat([seen.ptr, seen.ptr[1:] + len(latest)]), seen.values.repeat(2)
                 )
-                both = Sparse.of(
-                    rows, len(self.items), torch.cat([torch.ones_like(recent), recent])
-                )
+                both = Sparse.of(rows, len(self.items), torch.cat([whole, whole * part]))
             views += member.spread(both).split(count)
         return views
 
@@ -194,8 +210,10 @@ class Ranker(Composite):
         return events.decay(horizons * self._span(events), own_now=True)
 
     def _of_items(self, events: Events, num_items: int) -> Tensor:
-        of_items = features.of_items(events.to("cpu"), self._ages(events), num_items)
-        return torch.from_numpy(of_items).to(events.ptr.device)
+        answers = events.answers
+        of_items = features.of_items(answers.to("cpu"), self._ages(answers), num_items)
+        more = self.judge.reads.of_items(events, self._span(events), num_items)
+        return torch.cat([torch.from_numpy(of_items).to(more.device), more], 1)
 
     @cached_property
     def _on_cpu(self) -> np.ndarray:

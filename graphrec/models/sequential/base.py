@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from graphrec import checks, losses, ops
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
+from graphrec.models.added import Added
 from graphrec.models.base import Model, Space
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
@@ -176,7 +177,20 @@ class SequenceModel(Model):
 
     def inheritable(self) -> dict[str, nn.Parameter]:
         """The parameters that a warm start takes over, by name."""
-        return dict(self.named_parameters())
+        return {name: x for name, x in self.named_parameters() if ".describer." not in name}
+
+    def extended(self, added: Added) -> Self:
+        extended = self.twin()
+        for name, table in self.item_tables().items():
+            owner: Any = extended
+            *path, last = name.split(".")
+            for step in path:  # The modules on the way are shared with this model.
+                part = owner._modules[step] = copy.copy(owner._modules[step])
+                owner, part._modules = part, dict(part._modules)
+            owner._modules[last] = table.extended(added)
+        extended.publish()
+        extended.catalogue = added.listed(self.catalogue, extended.catalogue[-len(added) :])
+        return extended
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [NextItem(self, data, recipe)]

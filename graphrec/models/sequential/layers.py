@@ -1,10 +1,14 @@
 """The small layers that sequence models are made of."""
 
+import copy
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphrec import ops
+from graphrec.models.added import Added
+from graphrec.models.features import Describer
 
 #: The standard deviation of initial weights, as in BERT.
 INITIAL_SCALE = 0.02
@@ -32,15 +36,33 @@ class Linear(nn.Linear):
 
 
 class ItemTable(nn.Module):
-    """A row for each item. With ``sparse`` set, a gradient holds only the rows that were read."""
+    """A row for each item. With ``sparse`` set, a gradient holds only the rows that were read.
+
+    Attributes:
+        describer: Adds the vector of an item's attributes to its row.
+    """
 
     def __init__(self, num_items: int, dim: int) -> None:
         super().__init__()
         self.weight = initial(num_items, dim)
         self.sparse = False
+        self.describer: Describer | None = None
 
     def forward(self, items: Tensor | None = None) -> Tensor:
         """The rows ``items``, a flat tensor; or all rows."""
+        rows = self._rows(items)
+        return rows if self.describer is None else rows + self.describer(items)
+
+    @torch.no_grad()
+    def extended(self, added: Added) -> "ItemTable":
+        """A fitted table with rows for ``added`` items, and the attributes worked into all rows."""
+        rows, table = self(), copy.copy(self)
+        said = self.describer and ops.unit(added.features.times(self.describer.vectors))
+        table._modules, table.describer = {}, None
+        table._parameters = {"weight": nn.Parameter(torch.cat([rows, added.vectors(rows, said)]))}
+        return table
+
+    def _rows(self, items: Tensor | None) -> Tensor:
         if items is None:
             return self.weight
         if self.sparse:

@@ -45,7 +45,7 @@ class SequenceObjective(Objective):
         self.model, self.data, self.recipe = model, data, recipe
         self.windows = Windows.of(data.histories, length)
         self.steps_per_epoch = math.ceil(len(self.windows.users) / recipe.batch_size)
-        self.replayable = not recipe.large
+        self.replayable = not recipe.large and model.items.describer is None
         self.padded = self.replayable and data.device.type == "cuda"
         for table in model.item_tables().values():
             table.sparse = recipe.large
@@ -64,6 +64,9 @@ class SequenceObjective(Objective):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": self.parameters(), "lr": self.recipe.lr}]
+
+    def inputs(self) -> list[Tensor]:
+        return [] if (aimed := self.data.histories.aimed) is None else [aimed]
 
     def batches(self, seed: int, shard: slice = slice(None)) -> Iterator[Batch]:
         device, count = self.data.device, len(self.windows.users)
@@ -150,6 +153,8 @@ class SequenceObjective(Objective):
 class NextItem(SequenceObjective):
     """Every position of a window predicts the item after it, all in one causal pass.
 
+    With a target, that is the next item of a target kind, as long as one follows.
+
     Args:
         skip: The chance that a target moves on by one more item, again and again, as far as the
             end of the history.
@@ -161,15 +166,25 @@ class NextItem(SequenceObjective):
         super().__init__(model, data, recipe, model.max_len + 1)
         self.skip = skip
 
+    @cached_property
+    def next_answer(self) -> Tensor | None:
+        """For each row, the first from there on that is of a target kind, in whichever history."""
+        if (aimed := self.data.histories.aimed) is None:
+            return None
+        rows = torch.arange(len(aimed), device=aimed.device).masked_fill(~aimed, len(aimed))
+        return rows.flip(0).cummin(0).values.flip(0)
+
     def shifted(self, windows: Windows, generator: Generator) -> tuple[Ragged, Tensor]:
         """The windows without their last items, and the target of each item that is left."""
         histories = self.data.histories
         ptr, positions = spans(windows.starts, windows.lengths - 1)
         inputs, ahead = Ragged(ptr, histories.values[positions]), positions + 1
+        last = (histories.ptr[windows.users + 1] - 1)[inputs.rows]
         if self.skip:
             skipped = (-uniform(ahead, generator)).log1p() / math.log(self.skip)
-            last = histories.ptr[windows.users + 1] - 1
-            ahead = torch.minimum(ahead + skipped.long(), last[inputs.rows])
+            ahead = torch.minimum(ahead + skipped.long(), last)
+        if self.next_answer is not None:
+            ahead = self.next_answer[ahead].where(self.next_answer[ahead] <= last, ahead)
         return inputs, histories.values[ahead]
 
     def draw(self, windows: Windows, steps: Steps, generator: Generator) -> Columns:

@@ -74,7 +74,9 @@ class S3Rec(TransformerModel):
 
     def inheritable(self) -> dict[str, nn.Parameter]:
         # Another log may number its attributes otherwise.
-        return {name: p for name, p in self.named_parameters() if not name.startswith("tasks.")}
+        return {
+            name: p for name, p in super().inheritable().items() if not name.startswith("tasks.")
+        }
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         epochs = self.pretrain_epochs or recipe.epochs

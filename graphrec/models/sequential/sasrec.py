@@ -1,11 +1,20 @@
 """SASRec, and with ``fit(..., sam=rho)``, SAMRec."""
 
+from typing import Self
+
+from torch import Tensor, nn
+
 from graphrec import checks
-from graphrec.data.feedback import Feedback
+from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.base import Space
+from graphrec.models.features import Describer
 from graphrec.models.objective import Objective, Recipe
+from graphrec.models.sequential.layers import INITIAL_SCALE
 from graphrec.models.sequential.objectives import NextItem
 from graphrec.models.sequential.transformer_model import TransformerModel
+
+#: The share of an item's features that a training step leaves out.
+FEATURE_DROPOUT = 0.2
 
 
 class SASRec(TransformerModel):
@@ -16,10 +25,10 @@ class SASRec(TransformerModel):
     are those of the S3-Rec code base, from which the usual published figures come.
 
     By default the score is a cosine, the loss is the softmax over all items, and the weights are
-    averaged. The published model is ``fit(SASRec(dim=64), train, val, loss="bce")``.
+    averaged. The published model is ``fit(SASRec(dim=64, attributes=False), train, val, loss="bce")``.
 
     **SAMRec** (`Lai et al. <https://arxiv.org/abs/2308.10347>`__) is this model trained with
-    sharpness-aware minimisation: ``fit(SASRec(dim=64), train, val, loss="bce", sam=0.2)``.
+    sharpness-aware minimisation: ``fit(SASRec(dim=64, attributes=False), train, val, loss="bce", sam=0.2)``.
 
     Args:
         dim: The width of item vectors and states.
@@ -29,6 +38,7 @@ class SASRec(TransformerModel):
         dropout: The rate on inputs, attention weights and the output of each sub-layer.
         skip: The chance that a training target moves on from the next item to a later one. It
             helps where the order of nearby rows means little, as in one shopping basket.
+        attributes: Whether to add the vectors of an item's attributes, if the log has any, to its row.
     """
 
     default_loss = "softmax"
@@ -41,9 +51,27 @@ class SASRec(TransformerModel):
         max_len: int = 50,
         dropout: float = 0.5,
         skip: float = 0.0,
+        attributes: bool = True,
     ) -> None:
         super().__init__(dim, layers, heads, max_len, dropout)
         self.skip = checks.within("skip", skip, 0, 1)
+        self.attributes = bool(attributes)
+
+    def build(self, sizes: Sizes) -> None:
+        super().build(sizes)
+        if self.attributes and sizes.item_features:
+            self.items.describer = Describer(sizes.item_features, self.dim, FEATURE_DROPOUT)
+            nn.init.normal_(self.items.describer.vectors, std=INITIAL_SCALE)
+
+    def start(self, data: Feedback, recipe: Recipe | None) -> None:
+        if self.items.describer is not None:
+            self.items.describer.store(data.catalogue.features("item"))
+        super().start(data, recipe)
+
+    def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
+        if self.items.describer is not None and old.dim == self.dim:
+            self.items.describer.inherit(old.items.describer)
+        super().inherit(old, users, items)
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [NextItem(self, data, recipe, self.skip)]

@@ -1,0 +1,1 @@
+"""Kinds of event, attributes and new items."""

@@ -1,0 +1,90 @@
+"""The features of items or users as a matrix, and vectors that are made from them."""
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from graphrec import ops
+from graphrec.data.features import Features
+from graphrec.models.sparse import Sparse, StoredSparse
+
+
+class FeatureMatrix(nn.Module):
+    """:math:`X`, with a row for each ID: sparse terms, and then dense columns."""
+
+    dense: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width, self.terms = width, StoredSparse(width)
+        self.register_buffer("dense", torch.empty(0, 0))
+
+    def store(self, features: Features) -> "FeatureMatrix":
+        """Keep ``features``, on the device of this module."""
+        device = self.dense.device
+        self.terms.store(Sparse.from_scipy(features.terms, device))
+        self.dense = torch.from_numpy(features.dense).to(device)
+        return self
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def times(self, table: Tensor, rows: Tensor | None = None, dropout: float = 0.0) -> Tensor:
+        """``X[rows] @ table``, with ``dropout`` on the entries of :math:`X`."""
+        terms, dense = self.terms.matrix, self.dense
+        if rows is not None:
+            graph, edges = terms.graph.select(rows)
+            terms, dense = Sparse(graph, terms.weight[edges]), dense[rows]
+        kept = ops.dropout(terms.weight, dropout) if dropout else terms.weight
+        product = Sparse(terms.graph, kept.to(table.dtype)) @ table
+        if not dense.shape[1]:
+            return product
+        dense = ops.dropout(dense, dropout) if dropout else dense
+        return product + ops.linear(dense.to(table.dtype), table[-dense.shape[1] :].T)
+
+    def transposed_times(self, x: Tensor) -> Tensor:
+        """``X.T @ x``."""
+        product = self.terms.matrix.T @ x
+        product[self.width - self.dense.shape[1] :] = self.dense.T @ x
+        return product
+
+    def columns(self, start: int, stop: int) -> Tensor:
+        """Rows ``start`` to ``stop`` as the columns of a dense matrix."""
+        columns = self.terms.matrix.columns(start, stop)
+        columns[self.width - self.dense.shape[1] :] = self.dense[start:stop].T
+        return columns
+
+
+class Describer(nn.Module):
+    """A trainable vector for each feature. An ID's vector is the sum of those of its features.
+
+    Args:
+        dropout: The share of an ID's features that each training step leaves out.
+    """
+
+    #: A digest of each feature's name, by which a warm start finds it again.
+    keys: Tensor
+
+    def __init__(self, width: int, dim: int, dropout: float) -> None:
+        super().__init__()
+        self.matrix, self.dropout = FeatureMatrix(width), dropout
+        self.vectors = nn.Parameter(torch.zeros(width, dim))
+        self.register_buffer("keys", torch.empty(0, dtype=torch.long))
+
+    def store(self, features: Features) -> None:
+        """Take the features of the IDs in training."""
+        self.matrix.store(features)
+        digests = pd.util.hash_array(features.names.to_numpy(object)).view("int64")
+        self.keys = torch.tensor(digests, device=self.keys.device)
+
+    def forward(self, rows: Tensor | None = None) -> Tensor:
+        """The vectors of ``rows``, or of all."""
+        return self.matrix.times(self.vectors, rows, self.dropout if self.training else 0.0)
+
+    def inherit(self, old: "Describer | None") -> None:
+        """Take over the vectors of the features that ``old`` had too."""
+        if old is not None:
+            keys, order = old.keys.to(self.keys.device).sort()
+            places = torch.searchsorted(keys, self.keys).clamp(max=len(keys) - 1)
+            known = keys[places] == self.keys
+            self.vectors.data[known] = old.vectors.data.to(keys.device)[order[places[known]]]
