@@ -7,8 +7,7 @@ import pandas as pd
 
 import graphrec as gr
 from graphrec import checks
-from graphrec.cli import output
-from graphrec.cli.parser import READ_OPTIONS
+from graphrec.cli import inputs, output
 from graphrec.data import Interactions
 from graphrec.data.interactions import require_rows
 
@@ -37,7 +36,7 @@ def fit(options: Namespace) -> None:
     if options.epochs is not None and options.model is None:
         raise ValueError("--epochs needs --model: the search takes --budget instead")
     old = None if options.warm_start is None else gr.load(options.warm_start, device=options.device)
-    log = _described(_read(options, old), options)
+    log = inputs.described(inputs.log(options, old), options, old)
     if options.k_core is not None:
         log = log.k_core(options.k_core)
         require_rows(log, f"the {options.k_core}-core")
@@ -53,8 +52,11 @@ def fit(options: Namespace) -> None:
 
 def add_items(options: Namespace) -> None:
     """Save a recommender again, with the items of a table."""
-    old = gr.load(options.folder)
-    rec, out = old.add_items(options.file, options.item), options.out or options.folder
+    from graphrec.serving.storage import check_target
+
+    old, out = gr.load(options.folder), options.out or options.folder
+    check_target(out)
+    rec = old.add_items(options.file, options.attributes_id)
     rec.save(out)
     print(f"Added {len(rec.items) - len(old.items):,} items and saved in {out}")
 
@@ -76,32 +78,11 @@ def evaluate(options: Namespace) -> None:
     """Print the scores of a saved recommender on a file."""
     rec = gr.load(options.folder)
     how = options.k or 20, options.metric, _exclude_seen(options)
-    print(gr.evaluate(rec, _read(options, rec), *how, target=options.target))
+    print(gr.evaluate(rec, inputs.log(options, rec), *how, target=options.target))
 
 
 def _exclude_seen(options: Namespace) -> bool | None:
     return None if options.include_seen is None else not options.include_seen
-
-
-def _read(options: Namespace, rec: "Recommender | None") -> Interactions:
-    """The log. Its weights, kinds and likes are by default where those of ``rec`` were."""
-    given = {name: x for name in READ_OPTIONS if (x := getattr(options, name)) is not None}
-    signals = rec and rec.histories.signals
-    return gr.read(options.file, **(signals.source if signals else {}) | given)
-
-
-def _described(log: Interactions, options: Namespace) -> Interactions:
-    if options.encoder is not None and not (options.text or options.user_text):
-        raise ValueError("--encoder needs --text or --user-text to name what it encodes")
-    for role, prefix in (("item", ""), ("user", "user_")):
-        names = ("attributes", "attributes_id", "text")
-        file, key, text = (getattr(options, prefix + name) for name in names)
-        if file is not None:
-            encoder = options.encoder if text else None
-            log = log.with_attributes(file, key, of=role, text=text or (), encoder=encoder)
-        elif text or key is not None:
-            raise ValueError(f"the columns of the {role}s need {checks.option(prefix + names[0])}")
-    return log
 
 
 def _model(name: str) -> "Model":

@@ -37,8 +37,14 @@ def build() -> argparse.ArgumentParser:
 
     demo = command("demo", "train and evaluate on a generated log")
     demo.add_argument("--seed", type=int, default=0, help="of the log and the model")
+    _fit(command("fit", "fit a recommender to a log, score it on held-out rows, and save it"))
+    _add_items(command("add-items", "let a saved recommender serve new items, by their attributes"))
+    _recommend(command("recommend", "write each user's best items as CSV"))
+    _evaluate(command("evaluate", "score a saved recommender against held-out rows"))
+    return parser
 
-    fit = command("fit", "fit a recommender to a log, score it on held-out rows, and save it")
+
+def _fit(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("file", metavar="FILE", type=Path, help="the log")
     fit.add_argument("--out", metavar="DIR", type=Path, required=True, help="the folder to write")
     fit.add_argument(
@@ -70,16 +76,21 @@ def build() -> argparse.ArgumentParser:
     fit.add_argument("--k-core", metavar="K", type=int, help="keep users and items with K partners")
     fit.add_argument("--seed", type=int, default=0, help="of the split and the model")
     fit.add_argument("--device", help="such as cpu or cuda; by default a GPU, if there is one")
+    _add_target(fit)
     _add_read_options(fit)
     _add_attribute_options(fit)
 
-    add = command("add-items", "let a saved recommender serve new items, by their attributes")
+
+def _add_items(add: argparse.ArgumentParser) -> None:
     add.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
     add.add_argument("file", metavar="FILE", type=Path, help="a table of the new items")
-    add.add_argument("--item", metavar="COLUMN", type=_column, help="the column of IDs")
+    add.add_argument(
+        "--attributes-id", "--item", metavar="COLUMN", type=_column, help="its column of IDs"
+    )
     add.add_argument("--out", metavar="DIR", type=Path, help="by default, the same folder")
 
-    recommend = command("recommend", "write each user's best items as CSV")
+
+def _recommend(recommend: argparse.ArgumentParser) -> None:
     recommend.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
     recommend.add_argument("-k", "--k", type=int, default=10, help="items in a list (default: 10)")
     who = recommend.add_mutually_exclusive_group()
@@ -103,8 +114,10 @@ def build() -> argparse.ArgumentParser:
         "--unknown", choices=["error", "popular"], default="error", help="what an unknown user gets"
     )
     recommend.add_argument("--out", metavar="FILE", type=Path, help="by default, standard output")
+    _add_include_seen(recommend)
 
-    evaluate = command("evaluate", "score a saved recommender against held-out rows")
+
+def _evaluate(evaluate: argparse.ArgumentParser) -> None:
     evaluate.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
     evaluate.add_argument("file", metavar="FILE", type=Path, help="rows that it was not fitted to")
     evaluate.add_argument(
@@ -113,21 +126,26 @@ def build() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--metric", metavar="NAME", action="append", help="such as recall or ndcg; may be repeated"
     )
-    for scorer in (recommend, evaluate):
-        scorer.add_argument(
-            "--include-seen",
-            action=argparse.BooleanOptionalAction,
-            help="do not hide a user's own items; by default, as the model was fitted",
-        )
-    for judged in (fit, evaluate):
-        judged.add_argument(
-            "--target",
-            metavar="KIND",
-            action="append",
-            help="a kind of event that is an answer, such as purchase; may be repeated",
-        )
+    _add_include_seen(evaluate)
+    _add_target(evaluate)
     _add_read_options(evaluate)
-    return parser
+
+
+def _add_include_seen(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--include-seen",
+        action=argparse.BooleanOptionalAction,
+        help="do not hide a user's own items; by default, as the model was fitted",
+    )
+
+
+def _add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target",
+        metavar="KIND",
+        action="append",
+        help="a kind of event that is an answer, such as purchase; may be repeated",
+    )
 
 
 def _add_read_options(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from graphrec.checks import option
-from graphrec.data import columns, text, values
+from graphrec.data import columns, text
+from graphrec.data.reading import catalogues
+from graphrec.data.reading.values import Parser
 from graphrec.data.values import Column
 from graphrec.data.vocabulary import Vocabulary, spelling
 
@@ -19,17 +21,20 @@ if TYPE_CHECKING:
 
 
 class Terms(NamedTuple):
-    """The categories and words of a table, which are the attribute nodes of its graph.
+    """The categories, words and whole numbers of a table.
 
     Attributes:
         keys: What each is matched by, in any table.
         labels: Each one's ID in a graph.
         counts: ``[ids, terms]``: how often each ID has it.
+        nodes: A mask of the attribute nodes: all but whole numbers in a column that has others.
+            Those still count for a model that learned them before the first other number came.
     """
 
     keys: pd.Index
     labels: pd.Index
     counts: "csr_array"
+    nodes: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +55,7 @@ class Attributes:
         table: Any,
         role: str,
         key: str | int | None = None,
-        free_text: str | int | Sequence[str | int] = (),
+        free_text: str | int | Sequence[str | int] | None = (),
         encoder: str | os.PathLike[str] | None = None,
         like: "Attributes | None" = None,
         usual: str | None = None,
@@ -61,41 +66,41 @@ class Attributes:
             like: An earlier table. Columns that it has are read as they were there.
             usual: A further name that the column of IDs may have.
         """
-        hints = [name for name in (like and like.key, usual) if name]
-        if isinstance(table, str | os.PathLike):
-            from graphrec.data.reading.catalogues import read_catalogue
-
-            table = read_catalogue(table, role, key, hints)
-        if not isinstance(table, pd.DataFrame):
-            raise TypeError(f"attributes must be a DataFrame or a path, not {type(table).__name__}")
-        if table.index.name is not None and table.index.name not in table.columns:
-            found = columns.keys([table.index.name], role, key, hints)
-            table = table.reset_index() if found else table
-        names = list(table.columns)
-        place = columns.find_key(names, role, key, hints)
-        ids, owners = Vocabulary.encode(table.iloc[:, place])
+        if key is None and like is not None and like.key.isdecimal():
+            key = int(like.key)  # the earlier table had no header
+        hints = [name for name in (like and like.key, usual) if name and not name.isdecimal()]
+        frame, place = catalogues.keyed(table, columns.Key(role, key, hints))
+        ids, owners = Vocabulary.encode(frame.iloc[:, place])
         ids.require_storable()
-        named = [free_text] if isinstance(free_text, str | int) else free_text
-        prose = {columns.find(names, "text", name) for name in named}
+        prose = columns.text(list(frame), role, free_text)
         if encoder is not None and not prose:
             raise ValueError(f"{option('encoder')} needs {option('text')} to name what it encodes")
 
         read: dict[str, Column] = {}
-        for at in (at for at in range(len(names)) if at != place or at in prose):
-            name = str(names[at]).strip()
-            name, before = like._named(name) if like else (name, None)
-            if _named(name, read) is not None:
+        for at in sorted(set(range(frame.shape[1])) - {place} | prose):
+            name, before = _named(str(frame.columns[at]).strip(), like.columns if like else {})
+            if _named(name, read)[1] is not None:
                 raise ValueError(f"two columns are called {name!r}: rename one")
-            cells = table.iloc[:, at].set_axis(owners)[owners >= 0]
-            wanted = "text" if at in prose else before and before.type
-            read[name] = values.parse(cells, name, wanted, before, role, ids)
-            if model := (at in prose and encoder) or (before and before.encoder):
-                read[name] = text.encoded(read[name], model)
-        return cls(ids, read, str(names[place]))
+            if before and not len(before.owners) and before.type != "text":
+                before = None  # a column of blanks settles no type
+            parser = Parser(name, role, ids, before)
+            read[name] = _parse(parser, frame.iloc[:, at], owners, at in prose, encoder)
+        return cls(ids, read, str(frame.columns[place]))
 
-    def _named(self, name: str) -> tuple[str, Column | None]:
-        known = _named(name, self.columns)
-        return (name, None) if known is None else (known, self.columns[known])
+    def require_describes(self, ids: Vocabulary, role: str) -> None:
+        """Raise unless it says something about some of the ``ids`` of a log."""
+        if not self.columns:
+            raise ValueError(f"the table has only its {role} column: add a column of attributes")
+        if not len(ids) or self.describes(ids).any():
+            return
+        cause = "all their cells are blank"
+        if (self.ids.numbers(ids) < 0).all():
+            cause = (
+                f"they share no ID, as the log has {ids.ids[:3].tolist()} and the column "
+                f"{self.key!r} has {self.ids.ids[:3].tolist()}. Spell them alike, or set "
+                f"{option(columns.Key(role).argument)} to another column"
+            )
+        raise ValueError(f"no {role} of the log has an attribute in this table: {cause}")
 
     def joined(self, later: "Attributes | None", replacing: bool = False) -> "Attributes":
         """What both tables say. Of an ID's two values, the later holds, but categories add up.
@@ -108,22 +113,23 @@ class Attributes:
         ours, theirs = ids.numbers(self.ids), ids.numbers(later.ids)
         both = {name: column.renumbered(ours) for name, column in self.columns.items()}
         for given, column in later.columns.items():
-            (name, old), new = self._named(given), column.renumbered(theirs)
-            both[name] = new if old is None else both[name].then(new, theirs, replacing, name)
+            (name, old), new = _named(given, both), column.renumbered(theirs)
+            both[name] = new if old is None else old.then(new, theirs, replacing, name)
         return Attributes(ids, both, self.key)
 
     def without(self, names: Sequence[str]) -> "Attributes":
         """The same IDs with none of these columns."""
-        gone = {self._named(name)[0] for name in names}
+        gone = {_named(name, self.columns)[0] for name in names}
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in gone})
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each ID. A column has lists if some ID has several values in it."""
         frame = pd.DataFrame({self.key: self.ids.ids})
         for name, column in self.columns.items():
-            own = list(column.vectors) if column.type == "vector" else column.values  # type: ignore[arg-type]
-            cells = pd.Series(own, column.owners).infer_objects()
-            frame[name] = cells.groupby(level=0).agg(list) if cells.index.has_duplicates else cells
+            vectors = column.vectors if column.type == "vector" else None
+            cells = pd.Series(column.values if vectors is None else list(vectors), column.owners)
+            several = cells.index.has_duplicates
+            frame[name] = cells.groupby(level=0).agg(list) if several else cells.infer_objects()
         return frame
 
     def describes(self, ids: Any) -> np.ndarray:
@@ -143,29 +149,49 @@ class Attributes:
         from scipy import sparse
 
         size = len(self.ids) + 1  # The last row is that of unknown IDs.
-        keys, labels, parts = [], [], [sparse.csr_array((size, 0), dtype=np.float32)]
+        keys, labels, nodes, parts = [], [], [], [sparse.csr_array((size, 0), dtype=np.float32)]
         for name, column in self.columns.items():
-            if column.type == "text":
-                words, counts = text.words(column, size)
-                keys += [f"{name.casefold()}:{word}" for word in words]
-                labels += [f"{name}:{word}" for word in words]
-                parts.append(counts)
-            elif column.type == "category" or column.is_whole:
-                found, codes = Vocabulary.encode(pd.Series(column.values))
-                spelled = pd.Index([f"{name}={spelling(one)}" for one in found.ids], dtype=str)
-                alike, distinct = spelled.str.casefold().factorize()
-                first = np.unique(alike, return_index=True)[1]
-                keys += distinct.tolist()
-                # Brand 3 and category 3 are different attributes.
-                labels += (spelled if len(self.columns) > 1 else found.ids)[first].tolist()
-                entries = np.ones(len(codes), np.float32), (column.owners, alike[codes])
-                parts.append(sparse.csr_array(entries, (size, len(distinct))).sign())
-        index = pd.Index(labels, tupleize_cols=False)
-        return Terms(pd.Index(keys, dtype=str), index, sparse.hstack(parts, "csr"))
+            if column.type == "vector":
+                continue
+            own, counts = (text.words if column.type == "text" else _names)(column, size)
+            mark = ":" if column.type == "text" else "="
+            spelled = [f"{name}{mark}{spelling(one)}" for one in own]
+            keys += map(str.casefold, spelled)
+            # Brand 3 and category 3 are different attributes.
+            labels += spelled if len(self.columns) > 1 or column.type == "text" else own
+            nodes += [column.type != "number" or column.whole.all()] * len(own)
+            parts.append(counts)
+        counts = sparse.hstack(parts, "csr")
+        return Terms(pd.Index(keys, dtype=str), pd.Index(labels), counts, np.array(nodes, bool))
 
 
-def _named(name: str, known: dict[str, Column]) -> str | None:
-    return next((other for other in known if other.casefold() == name.casefold()), None)
+def _parse(
+    parser: Parser, cells: pd.Series, owners: np.ndarray, is_text: bool, encoder: Any
+) -> Column:
+    given, before = cells.notna().to_numpy() & (owners >= 0), parser.like
+    if not (is_text or (before and before.type == "text")):
+        return parser.column(cells[given], owners[given])
+    column = parser.text(cells[given], owners[given])
+    model = (is_text and encoder) or (before and before.encoder)
+    return text.encoded(column, model) if model else column
+
+
+def _names(column: Column, size: int) -> tuple[list[Any], "csr_array"]:
+    """:func:`text.words` for categories or whole numbers, each under its first spelling."""
+    from scipy.sparse import csr_array
+
+    column = column.take(column.whole).as_categories() if column.type == "number" else column
+    found, codes = Vocabulary.encode(column.values)
+    alike, _ = pd.Index([str(spelling(one)).casefold() for one in found.ids.tolist()]).factorize()
+    first = np.unique(alike, return_index=True)[1]
+    entries = np.ones(len(codes), np.float32), (column.owners, alike[codes])
+    return found.ids[first].tolist(), csr_array(entries, (size, len(first))).sign()
+
+
+def _named(name: str, known: dict[str, Column]) -> tuple[str, Column | None]:
+    """The name and column that ``known`` has for ``name``, whatever its case."""
+    found = (pair for pair in known.items() if pair[0].casefold() == name.casefold())
+    return next(found, (name, None))
 
 
 def joined(

@@ -71,8 +71,9 @@ class Catalogue:
         edges, labels = {}, []
         for role, (attributes, ids) in self.tables.items():
             if attributes is not None:
-                own = attributes.terms.counts[attributes.ids.numbers(ids)].sorted_indices().tocoo()
+                terms, rows = attributes.terms, attributes.ids.numbers(ids)
+                own = terms.counts[rows][:, terms.nodes].sorted_indices().tocoo()
                 used, numbers = np.unique(own.col, return_inverse=True)
                 edges[role] = np.stack([own.row, numbers + len(labels)]).astype(np.int64)
-                labels += attributes.terms.labels[used].tolist()
+                labels += terms.labels[terms.nodes][used].tolist()
         return edges, pd.Index(labels, tupleize_cols=False)

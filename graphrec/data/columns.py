@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from graphrec import checks
 from graphrec.checks import option
 
 #: The names that a column is found by when the caller gives none. An earlier group wins over a
@@ -27,6 +29,14 @@ USUAL_NAMES = {
 
 #: The reason why a row is dropped that lacks either ID.
 INCOMPLETE = "no user or item"
+
+
+class Missing(ValueError):
+    """A table lacks the column ``wanted``, which an ``argument`` asks for."""
+
+    def __init__(self, message: str, argument: str = "", wanted: Any = None) -> None:
+        super().__init__(message)
+        self.argument, self.wanted = argument, wanted
 
 
 def usual(names: Sequence[Any], role: str) -> list[int]:
@@ -86,29 +96,50 @@ def find(names: Sequence[Any], role: str, wanted: Any = None, argument: str | No
             f"set {setting} to the name or position of one"
         )
     missing = f"no {role} column" if wanted is None else f"no column {wanted!r}"
-    raise ValueError(
-        f"there is {missing} among {listing}: set {setting} to a name or to a position from 0"
-    )
+    advice = f"set {setting} to a name or to a position from 0"
+    raise Missing(f"there is {missing} among {listing}: {advice}", argument or role, wanted)
 
 
-def keys(names: Sequence[Any], role: str, wanted: Any, hints: Sequence[str] = ()) -> list[int]:
-    """The positions that could hold the IDs in a table of attributes, by name.
+@dataclass(frozen=True)
+class Key:
+    """How to find the IDs of a ``role`` in a table of attributes.
 
-    Args:
+    Attributes:
+        wanted: The name or position that the caller gave.
         hints: Names that the column has elsewhere.
     """
-    if wanted is not None:
-        return named(names, wanted)
-    found = [*(named(names, hint) for hint in hints), usual(names, role), named(names, "id")]
-    first = next(filter(None, found), [])
-    # Beside "id", a column such as "movie" or "artist" is an attribute.
-    return found[-1] if found[-1] and not _bare(names)[first[0]].endswith("id") else first
+
+    role: str = "item"
+    wanted: Any = None
+    hints: Sequence[str] = ()
+
+    @property
+    def argument(self) -> str:
+        """What sets ``wanted``."""
+        return _of_table(self.role, "attributes_id") if checks.on_command_line else "item"
+
+    def places(self, names: Sequence[Any]) -> list[int]:
+        """The positions that fit best by name."""
+        if self.wanted is not None:
+            return named(names, self.wanted)
+        hinted = (named(names, hint) for hint in self.hints)
+        return next(filter(None, [*hinted, usual(names, self.role), named(names, "id")]), [])
+
+    def find(self, names: Sequence[Any]) -> int:
+        """The one position."""
+        found = self.places(names)
+        return found[0] if len(found) == 1 else find(names, self.role, self.wanted, self.argument)
 
 
-def find_key(names: Sequence[Any], role: str, wanted: Any, hints: Sequence[str] = ()) -> int:
-    """The one position among :func:`keys`."""
-    found = keys(names, role, wanted, hints)
-    return found[0] if len(found) == 1 else find(names, role, wanted, argument="item")
+def text(names: Sequence[Any], role: str, wanted: Any) -> set[int]:
+    """The positions of the columns of free text in a table of attributes: none, one or several."""
+    several = [wanted] if isinstance(wanted, str | Integral) else () if wanted is None else wanted
+    return {find(names, "text", name, _of_table(role, "text")) for name in several}
+
+
+def _of_table(role: str, argument: str) -> str:
+    """The command takes both tables at once, and so has other options for that of the users."""
+    return f"user_{argument}" if checks.on_command_line and role == "user" else argument
 
 
 def require_distinct(found: dict[str, int]) -> None:

@@ -15,6 +15,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, offsets, spans
 from graphrec.data.signals import Signals, merged
 from graphrec.data.times import Times
+from graphrec.data.verdicts import Verdicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +83,11 @@ class Events(Ragged):
         """The rows that speak for their pair, aimed at ``target``; and those of pairs not liked."""
         if self.signals is None:
             return self, None
-        events = replace(self, signals=replace(self.signals, target=target, liked=None))
+        signals = replace(self.signals, target=target, liked=None)
         keys = (self.rows * self._width + self.values).numpy(force=True)
-        if (verdicts := self.signals.verdicts(keys, target)) is None:
-            return events, None
-        assert events.signals is not None
-        events = replace(events, signals=replace(events.signals, weights=verdicts.weights))
+        if (verdicts := Verdicts.of(self.signals, keys, target)) is None:
+            return replace(self, signals=signals), None
+        events = replace(self, signals=replace(signals, weights=verdicts.weights))
         soured = Events(self.ptr, self.values).where(self._tensor(verdicts.soured))
         return events.where(self._tensor(verdicts.positive)), soured
 
@@ -179,15 +179,12 @@ class Events(Ragged):
         return torch.searchsorted(keys[self.pairs[1]], keys)
 
     def by_kind(self, kinds: int, weights: Tensor | None = None) -> Tensor:
-        """``[pairs, kinds]``: each pair's rows of each of the first ``kinds``, or their ``weights``."""
+        """``[pairs, kinds]``: the count or total ``weights`` of a pair's rows of each kind."""
         table = torch.zeros(len(self.pairs[1]), kinds + 1, device=self.ptr.device)
         if self.signals is not None and self.signals.kinds is not None:
-            places = self.pair_numbers * (kinds + 1) + self._tensor(self.signals.kinds).clamp(
-                max=kinds
-            )
-            table.view(-1).index_add_(
-                0, places, table.new_ones(len(places)) if weights is None else weights
-            )
+            own = self._tensor(self.signals.kinds).clamp(max=kinds)  # later kinds are cut off
+            weights = table.new_ones(len(own)) if weights is None else weights
+            table.view(-1).index_add_(0, self.pair_numbers * (kinds + 1) + own, weights)
         return table[:, :kinds]
 
     @property

@@ -55,14 +55,15 @@ class Lexicon:
         rows, knots, centres = attributes.ids.numbers(ids), {}, {}
         for name, whole in attributes.columns.items():
             column = whole.take(np.isin(whole.owners, rows))
-            if column.type == "number" and len(np.unique(column.values)) > 2:
-                knots[name] = np.unique(
-                    np.quantile(column.values, np.linspace(0, 1, KNOTS))
-                ).tolist()
+            # Two whole numbers are terms, which say as much.
+            if column.type == "number" and len(np.unique(column.values)) > 1 + column.whole.all():
+                quantiles = np.quantile(column.values, np.linspace(0, 1, KNOTS))
+                knots[name] = np.unique(quantiles).tolist()
             if column.vectors is not None and len(column.vectors):
                 centres[name] = column.vectors.mean(0, np.float64).tolist()
         keys, counts = _terms(attributes, rows, knots)
         owners = np.bincount(counts.indices, minlength=len(keys))
+        owners[np.flatnonzero(~attributes.terms.nodes)] = 0
         kept = np.sort(np.argsort(-owners, kind="stable")[:MAX_TERMS])
         kept = kept[owners[kept] > (len(ids) >= MANY)]
         rarity = np.log((1 + len(ids)) / (1 + owners[kept])) + 1
@@ -88,11 +89,7 @@ class Lexicon:
 
         names, parts = self.rarity.index.tolist() or [""], [np.zeros((len(rows), 0), np.float32)]
         for name, centre in self.centres.items():
-            column = attributes.columns[name]
-            vectors = np.zeros((len(attributes.ids) + 1, len(centre)), np.float32)
-            if column.vectors is not None:
-                vectors[column.owners] = column.vectors - np.float32(centre)
-            own = vectors[rows]
+            own = _centred(attributes, name, centre)[rows]
             parts.append(own * self.scale / np.linalg.norm(own, axis=1, keepdims=True).clip(1e-20))
             names += [f"{name}[{place}]" for place in range(len(centre))]
         dense = np.hstack(parts)
@@ -109,6 +106,20 @@ class Lexicon:
     def from_json(cls, fields: dict[str, Any]) -> "Lexicon":
         """The inverse of :meth:`to_json`."""
         return cls(**fields | {"rarity": pd.Series(fields["rarity"], dtype=float)})
+
+
+def _centred(attributes: Attributes, name: str, centre: list[float]) -> np.ndarray:
+    """Each ID's vector in the column ``name`` less the ``centre``, or zeros."""
+    column = attributes.columns[name]
+    vectors = np.zeros((len(attributes.ids) + 1, len(centre)), np.float32)
+    if column.vectors is not None:
+        if column.vectors.shape[1] != len(centre):
+            raise ValueError(
+                f"the column {name!r} holds {column.form}, and the model was fitted to vectors of "
+                f"{len(centre)}: fit it again"
+            )
+        vectors[column.owners] = column.vectors - np.float32(centre)
+    return vectors
 
 
 def _terms(

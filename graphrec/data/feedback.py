@@ -140,7 +140,7 @@ class Feedback:
         return self if answers is self.histories else replace(self, histories=answers)
 
     def to_hetero(self) -> "HeteroData":
-        """The graph of :meth:`Interactions.to_hetero`, with no IDs and only the pairs that are liked."""
+        """The graph of :meth:`Interactions.to_hetero`, with no IDs and only liked pairs."""
         from graphrec.data import graphs  # importing PyG takes seconds, and few models need it
 
         edge_index, kinds = torch.stack([self.seen.rows, self.seen.values]), self.sizes.kinds

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData, TemporalData
 
-from graphrec.data.arrays import first_occurrences, is_sorted, select
+from graphrec.data.arrays import is_sorted, select, sort_runs, stable_order
 from graphrec.data.attributes import Attributes
 from graphrec.data.catalogue import Catalogue
 from graphrec.data.interactions import Interactions, require_times
+from graphrec.data.signals import Signals
 from graphrec.data.vocabulary import Vocabulary
 
 #: The relation of a log without kinds.
@@ -42,7 +43,7 @@ def to_hetero(log: Interactions) -> HeteroData:
     edges = {kind: own.pop("edge_index") for kind, own in columns.items()}
     graph = assemble(edges, log.num_users, log.num_items, catalogue)
     for kind, own in columns.items():
-        graph["user", kind, "item"].update(own)
+        graph["user", kind, "item"].update(own | ({"kind": kind} if log.kinds else {}))
     for role, (table, ids) in catalogue.tables.items():
         graph[role].ids = np.array(ids.ids)
         if table is not None:
@@ -54,21 +55,31 @@ def to_hetero(log: Interactions) -> HeteroData:
 def _edges(log: Interactions, rows: Any) -> dict[str, Any]:
     """The columns of one edge for each pair among ``rows``."""
     keys, times = log.pair_keys()[rows], None if log.times is None else log.times[rows]
-    order = slice(None) if times is None or is_sorted(times) else times.argsort(kind="stable")
-    first = np.zeros(len(keys), dtype=bool)
-    first[order] = first_occurrences(keys[order].copy())
-    ends = select(first, log.user_numbers[rows], log.item_numbers[rows])
-    edges: dict[str, Any] = {"edge_index": torch.from_numpy(np.stack(ends))}
+    by_time = None if times is None or is_sorted(times) else stable_order(times)
+    order, starts = sort_runs(keys if by_time is None else keys[by_time])
+    order = order if by_time is None else by_time[order]  # by pair, and then by time
+    first = np.ones(len(order), dtype=bool)
+    first[order[~starts]] = False
+    ends = log.user_numbers[rows], log.item_numbers[rows]
+    edges: dict[str, Any] = {
+        "edge_index": torch.from_numpy(np.stack(ends if first.all() else select(first, *ends)))
+    }
     if times is not None:
         edges["time"] = _ticks(*select(first, times))
         edges["time_dtype"] = str(log.take([]).to_frame()["time"].dtype)
-    own = log._signals.columns if log._signals else {}
-    for column, name, how in (("weights", "edge_weight", "sum"), ("liked", "liked", "last")):
-        if column in own:
-            pairs = pd.Series(own[column][rows][order]).groupby(keys[order]).agg(how)
-            values = torch.tensor(pairs[keys[first]].to_numpy())
-            edges[name] = values.float() if how == "sum" else values
+    if log._signals is not None:
+        edges |= _pair_signals(log._signals.take(rows).take(order), starts, order[starts].argsort())
     return edges
+
+
+def _pair_signals(signals: Signals, starts: np.ndarray, places: np.ndarray) -> dict[str, Tensor]:
+    """The total weight and the last liking of the runs of rows at these ``places``."""
+    found = {}
+    if signals.weights is not None:
+        found["edge_weight"] = np.bincount(starts.cumsum() - 1, signals.weights).astype(np.float32)
+    if signals.liked is not None:
+        found["liked"] = signals.liked[np.roll(starts, -1)]
+    return {name: torch.from_numpy(values[places]) for name, values in found.items()}
 
 
 def _numbers(table: Attributes, ids: Vocabulary) -> Tensor:
@@ -93,19 +104,19 @@ def to_frames(graph: HeteroData) -> tuple[pd.DataFrame, list[tuple[str, pd.DataF
             f'the graph needs an edge type from "user" to "item" nodes, and has '
             f"{graph.edge_types}: rename its nodes"
         )
-    parts = []
-    for kind in kinds:
-        edges, frame = graph[kind], _edge_frame(graph, kind)
-        if "time" in edges:
-            frame["time"] = _array(edges.time)
-            if "time_dtype" in edges:
-                frame["time"] = frame["time"].astype(edges.time_dtype)
-        named = {"weight": "edge_weight", "liked": "liked"}
-        frame = frame.assign(**{role: _array(edges[n]) for role, n in named.items() if n in edges})
-        parts.append(frame.assign(kind=kind[1]) if len(kinds) > 1 else frame)
+    named = len(kinds) > 1 or "kind" in graph[kinds[0]]
+    parts = [_rows(graph, kind).assign(**{"kind": kind[1]} if named else {}) for kind in kinds]
     has = [(role, "has", "attribute") for role in ROLES]
     described = [kind for kind in has if kind in graph.edge_types and graph[kind].num_edges]
     return pd.concat(parts, ignore_index=True), [(k[0], _edge_frame(graph, k)) for k in described]
+
+
+def _rows(graph: HeteroData, kind: tuple[str, str, str]) -> pd.DataFrame:
+    edges, frame = graph[kind], _edge_frame(graph, kind)
+    for column, name in (("time", "time"), ("weight", "edge_weight"), ("liked", "liked")):
+        if name in edges:
+            frame[column] = _array(edges[name])
+    return frame.astype({"time": edges.time_dtype} if {"time", "time_dtype"} <= {*edges} else {})
 
 
 def to_temporal(log: Interactions) -> TemporalData:

@@ -16,7 +16,7 @@ from graphrec import checks
 from graphrec.data import arrays, attributes, columns, dates, signals
 from graphrec.data.attributes import Attributes
 from graphrec.data.cores import core_nodes
-from graphrec.data.reading.conditions import Condition
+from graphrec.data.reading import signals as signal_columns
 from graphrec.data.signals import Signals
 from graphrec.data.summary import describe
 from graphrec.data.times import Times
@@ -71,7 +71,6 @@ class Interactions:
             )
         timed = time is not None and time is not False
         wanted = {"user": user, "item": item} | ({"time": time} if timed else {})
-        wanted |= {role: x for role, x in (("weight", weight), ("kind", kind)) if x is not None}
         found = {role: columns.find(list(frame), role, name) for role, name in wanted.items()}
         columns.require_distinct(found)
         ids = [frame.iloc[:, found[role]] for role in ("user", "item")]
@@ -91,20 +90,9 @@ class Interactions:
             warn_incomplete(missing)
             self.dropped[columns.INCOMPLETE] = missing
             self._keep_ids(*arrays.select(complete, self.user_numbers, self.item_numbers))
-
-        def column(place: int | None) -> Any:
-            cells = None if place is None else frame.iloc[:, place]
-            return cells[complete] if missing and cells is not None else cells
-
-        likes = Condition.several(liked, "liked")
-        tests = [(one, column(columns.find(list(frame), "liked", one.column))) for one in likes]
-        self._signals = Signals.of(
-            column(found.get("weight")),
-            column(found.get("kind")),
-            signals.passing(tests) if tests else None,
-            signals.source(weight, kind, likes),
-        )
-        self._times = Times.of(column(found["time"])) if timed else None
+        rows: Any = complete if missing else slice(None)
+        self._signals = signal_columns.of(frame, rows, weight, kind, liked)
+        self._times = Times.of(frame.iloc[rows, found["time"]]) if timed else None
         if self._times is not None and self._times.kind == "numbers" and len(self):
             dates.require_ordered(self._times.values)
         self._become_whole()
@@ -289,7 +277,7 @@ class Interactions:
         text: str | int | Sequence[str | int] = (),
         encoder: str | os.PathLike[str] | None = None,
     ) -> "Interactions":
-        """This log with attributes of its items or users, beside those in other columns that it has.
+        """This log with attributes of its items or users. It keeps earlier columns of other names.
 
         Args:
             frame: A frame or a file, with a column of IDs and columns of categories, lists (also
@@ -301,24 +289,20 @@ class Interactions:
             encoder: The name or folder of a sentence-transformers model that reads them too. It
                 needs the extra ``graphrec[text]``.
         """
-        name = (
-            "attributes" if checks.one_of("of", of, "item", "user") == "item" else "user_attributes"
-        )
-        ids, old = self.items if of == "item" else self.users, getattr(self, name)
-        new = Attributes.of(frame, of, item, text, encoder, usual=self.columns.get(of))
-        if not new.columns:
-            raise ValueError(f"the table has only its {of} column: add a column of attributes")
-        if len(self) and not new.describes(ids).any():
-            raise ValueError(
-                f"no {of} of the log has an attribute in this table: check that both use the same "
-                f"IDs ({ids.ids[:3].tolist()} against {new.ids.ids[:3].tolist()})"
-            )
-        log = copy.copy(self)
-        setattr(log, name, attributes.joined(old and old.without(list(new.columns)), new))
+        checks.one_of("of", of, "item", "user")
+        usual = self.columns.get(of)
+        return self._with_table(Attributes.of(frame, of, item, text, encoder, usual=usual), of)
+
+    def _with_table(self, new: Attributes, role: str) -> "Interactions":
+        new.require_describes(self.items if role == "item" else self.users, role)
+        log, name = copy.copy(self), "attributes" if role == "item" else "user_attributes"
+        old = getattr(self, name)
+        kept = old and old.without(list(new.columns))
+        setattr(log, name, kept.joined(new) if kept and kept.columns else new)
         return log
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows in log order: ``user``, ``item``, and any ``time``, ``weight``, ``kind``, ``liked``."""
+        """The rows: ``user``, ``item``, and any ``time``, ``weight``, ``kind`` and ``liked``."""
         named = {
             "user": self.users.take(self.user_numbers),
             "item": self.items.take(self.item_numbers),

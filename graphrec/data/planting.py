@@ -9,6 +9,7 @@ _VIEWED, _RETURNED, _DISLIKED = 0.6, 0.03, 0.05  # shares of the purchases
 _TRUTHFUL = 0.85  # how often an attribute tells of its cluster
 _WORDS = 6  # of each cluster, and in common use
 _DAY = 86_400
+_SYLLABLES = dict(enumerate(("ba", "ke", "li", "mo", "nu", "ra", "se", "ti", "vo", "zu"), ord("0")))
 
 
 def enriched(
@@ -24,6 +25,14 @@ def enriched(
         glanced: For each purchase, an item that was only viewed.
         clusters, tastes: The cluster of each item, and the one that each user favours.
     """
+    log = _events(purchases, glanced, random)
+    items, users = _tables(clusters, tastes, random)
+    return log.with_attributes(items, text="title").with_attributes(users, of="user")
+
+
+def _events(
+    purchases: pd.DataFrame, glanced: np.ndarray, random: np.random.Generator
+) -> Interactions:
     size, (start, end) = len(purchases), purchases["time"].agg(["min", "max"])
     low = random.random(size) < _DISLIKED
     stars = np.where(low, random.integers(1, 3, size), random.integers(4, 6, size))
@@ -42,39 +51,41 @@ def enriched(
         returns.assign(kind="return", weight=-returns["weight"]),
     ]
     frame = pd.concat(rows).sort_values("time", kind="stable")
-    log = Interactions(frame, time="time", weight="weight", kind="kind", liked="rating >= 4")
+    return Interactions(frame, time="time", weight="weight", kind="kind", liked="rating >= 4")
 
+
+def _tables(
+    clusters: np.ndarray, tastes: np.ndarray, random: np.random.Generator
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     count = clusters.max() + 1
 
     def told(truth: np.ndarray) -> np.ndarray:
         others = random.integers(count, size=len(truth))
         return np.where(random.random(len(truth)) < _TRUTHFUL, truth, others)
 
-    def word(numbers: np.ndarray) -> pd.Series:
-        """Digits as syllables, so that text reads like words."""
-        syllables = dict(
-            enumerate(("ba", "ke", "li", "mo", "nu", "ra", "se", "ti", "vo", "zu"), 48)
-        )
-        return pd.Series(numbers + 10).astype(str).str.translate(syllables)
-
     clusters, tastes = (
         np.append(own, random.integers(count, size=len(own) // 10 + 1))
         for own in (clusters, tastes)
     )
     own, other, common = (
-        word(_WORDS * group + random.integers(_WORDS, size=len(clusters)))
+        _word(_WORDS * group + random.integers(_WORDS, size=len(clusters)))
         for group in (told(clusters), told(clusters), count)
     )
     looks = random.normal(size=(count, 8))[clusters] + random.normal(size=(len(clusters), 8))
+    shelves, tags = _word(told(clusters)), _word(told(clusters) // 2) + "|" + common
+    prices = np.exp(1 + 2 * clusters / count + 0.3 * random.normal(size=len(clusters)))
     items = {
         "item": np.arange(len(clusters)),
-        "shelf": word(told(clusters)),
-        "tags": word(told(clusters) // 2) + "|" + common,
-        "price": np.exp(1 + 2 * clusters / count + 0.3 * random.normal(size=len(clusters))).round(
-            2
-        ),
+        "shelf": shelves,
+        "tags": tags,
+        "price": prices.round(2),
         "title": (own + " " + other + " " + common).str.title(),
         "look": list(looks.astype(np.float32)),
     }
-    users = pd.DataFrame({"user": np.arange(len(tastes)), "segment": word(told(tastes))})
-    return log.with_attributes(pd.DataFrame(items), text="title").with_attributes(users, of="user")
+    users = {"user": np.arange(len(tastes)), "segment": _word(told(tastes))}
+    return pd.DataFrame(items), pd.DataFrame(users)
+
+
+def _word(numbers: np.ndarray) -> pd.Series:
+    """Digits as syllables, so that text reads like words."""
+    return pd.Series(numbers + 10).astype(str).str.translate(_SYLLABLES)

@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from graphrec.checks import option
-from graphrec.data.arrays import interleave, sort_runs
-from graphrec.data.reading.conditions import Condition, to_floats
-from graphrec.data.vocabulary import Vocabulary, spelling
+from graphrec.data.arrays import interleave
 
 #: Each kind is an edge type and a few features. A column with more values holds something else.
 MAX_KINDS = 64
@@ -42,14 +39,6 @@ class Signals:
     source: dict[str, Any] = field(default_factory=dict)
     units: tuple[float, ...] = ()
     target: Sequence[str] | None = None
-
-    @classmethod
-    def of(cls, weights: Any, kinds: Any, liked: Any, source: dict[str, Any]) -> "Signals | None":
-        """From columns as callers have them; ``None`` if there is no column."""
-        if weights is None and kinds is None and liked is None:
-            return None
-        codes, names = (None, ()) if kinds is None else _kinds(kinds)
-        return cls(None if weights is None else _weights(weights), codes, liked, names, source)
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
@@ -85,13 +74,13 @@ class Signals:
         if other.kinds is not None:
             own = self.names if self.kinds is not None else (UNNAMED,)
             new = (name for name, at in zip(own, other.places(own), strict=True) if at < 0)
-            both["names"] = names = _few((*other.names, *new))
+            both["names"] = names = few((*other.names, *new))
             kinds = np.zeros(count, np.int8) if self.kinds is None else self.kinds
             both["kinds"] = Signals(names=names).places(own)[kinds]
         return self._with(both)
 
     def usual(self, whole: "Signals", count: int, target: Sequence[str] | None) -> "Signals":
-        """:meth:`filled` for a visitor, whose rows are usual ones of a target kind unless they say."""
+        """:meth:`filled` for a visitor, whose rows are by default usual ones of a target kind."""
         own = self
         if self.kinds is None and whole.kinds is not None:
             kinds = target or [whole.names[np.bincount(whole.kinds[:10_000]).argmax()]]
@@ -112,7 +101,7 @@ class Signals:
         return np.isin(np.arange(len(self.names)), self.places(target))[self.kinds]
 
     def gauged(self) -> "Signals":
-        """With the ``units`` of these rows. Seconds of viewing and pieces bought each get their own."""
+        """With the ``units`` of these rows. Seconds viewed and pieces bought get their own."""
         if (weights := self.weights) is None:
             return self
         positive, kinds = weights > 0, 0 if self.kinds is None else self.kinds
@@ -130,65 +119,6 @@ class Signals:
         amounts = np.log2(1 + totals).clip(SLIGHT, 64)
         return amounts if strengths is None else amounts * strengths
 
-    def verdicts(self, keys: np.ndarray, target: Sequence[str] | None) -> "Verdicts | None":
-        """What returns and dislikes make of the rows; ``None`` if there are none.
-
-        Args:
-            keys: A number for each row's pair. A pair's rows are in time order.
-        """
-        weights = np.ones(len(keys)) if self.weights is None else self.weights
-        back = weights < 0
-        if not back.any() and (self.liked is None or self.liked.all()):
-            return None
-        order, starts = sort_runs(keys.copy())
-        pairs, count = np.empty(len(keys), np.int64), int(starts.sum())
-        pairs[order] = starts.cumsum() - 1
-        counted = aimed = np.ones(len(keys), bool) if (own := self.among(target)) is None else own
-        if own is not None and self.kinds is not None:
-            # Taking back a cart undoes the cart. A kind that only takes back undoes the target.
-            groups = pairs * len(self.names) + self.kinds
-            counted = aimed | (back & ~np.isin(groups, groups[~back]))
-        had, returned = (
-            np.bincount(pairs, abs(weights) * (counted & side), count) for side in (~back, back)
-        )
-        soured = (returned > 0) & (had <= returned * (1 + 1e-9))
-        if self.liked is not None:
-            rated, latest = np.flatnonzero(aimed & ~back), np.full(count, -1)
-            np.maximum.at(latest, pairs[rated], rated)
-            soured |= (latest >= 0) & ~self.liked[latest]
-        left = 1 - returned / np.maximum(had, np.maximum(returned, 1e-300))
-        net = None if self.weights is None else weights * np.where(aimed, left[pairs], 1)
-        return Verdicts(soured[pairs], ~soured[pairs] & ~back, net)
-
-
-@dataclass(frozen=True, eq=False)
-class Verdicts:
-    """For each row: whether its pair is had but not liked, whether it speaks for the pair, and its
-    weight less its share of the returns.
-    """
-
-    soured: np.ndarray
-    positive: np.ndarray
-    weights: np.ndarray | None
-
-
-def source(weight: Any, kind: Any, liked: Sequence[Condition]) -> dict[str, Any]:
-    """:attr:`Signals.source`: those of these arguments that were given."""
-    given = {"weight": weight, "kind": kind, "liked": [one.text for one in liked] or None}
-    plain = {name: int(x) if isinstance(x, np.integer) else x for name, x in given.items()}
-    return {name: x for name, x in plain.items() if isinstance(x, str | int | list)}
-
-
-def passing(tests: Sequence[tuple[Condition, Any]]) -> np.ndarray:
-    """A mask of the rows that pass each condition, which comes with its column."""
-    masks = []
-    for condition, cells in tests:
-        if isinstance(cells, pd.Series):
-            plain = cells.dtype.kind in "iufb"
-            cells = pa.table({"": cells if plain else cells.astype(str).where(cells.notna())})[0]
-        masks.append(np.asarray(condition.passes(cells)))
-    return np.logical_and.reduce(masks)
-
 
 def merged(first: Signals | None, second: Signals | None, from_first: np.ndarray) -> Signals | None:
     """The rows of ``first`` where the mask is set, and of ``second`` elsewhere.
@@ -205,38 +135,11 @@ def merged(first: Signals | None, second: Signals | None, from_first: np.ndarray
     return first._with({n: interleave(from_first, x, theirs[n]) for n, x in first.columns.items()})
 
 
-def _weights(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind in "iufb":
-        weights = column.to_numpy(np.float64, copy=True, na_value=np.nan)
-    else:
-        text = column.astype(str).where(column.notna()).str.strip()
-        try:
-            weights = np.array(to_floats(pa.chunked_array([pa.array(text).cast(pa.string())])))
-        except pa.ArrowException as error:
-            raise ValueError(
-                f"a weight is not a number ({error}): mend it, or set {option('weight')} to a "
-                "column of numbers"
-            ) from error
-    if np.isinf(weights).any():
-        raise ValueError("a weight is infinite: give each row a finite number, or a blank for 1")
-    return np.nan_to_num(weights, copy=False, nan=1.0)
-
-
-def _kinds(column: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Spellings that differ only in case and outer spaces are one kind, under the commonest."""
-    found, codes = Vocabulary.encode(column)
-    _few(found.ids, slack=4)
-    spelled = [*(str(spelling(one)).strip() for one in found.ids), UNNAMED]
-    counts = np.roll(np.bincount(codes + 1, minlength=len(spelled)), -1)
-    usual = {spelled[n].casefold(): spelled[n] for n in counts.argsort(kind="stable") if counts[n]}
-    names = _few(tuple(usual[key] for key in sorted(usual)))
-    return Signals(names=names).places(spelled)[codes], names
-
-
-def _few(names: Any, slack: int = 1) -> Any:
-    if len(names) > slack * MAX_KINDS:
+def few(names: Any, limit: int = MAX_KINDS) -> Any:
+    """``names``, unless they are too many to be kinds of event."""
+    if len(names) > limit:
         raise ValueError(
-            f"there are {len(names):,} kinds of event, such as {names[0]!r}, and the limit is "
+            f"there are {len(names):,} kinds of event, such as '{names[0]}', and the limit is "
             f"{MAX_KINDS}: set {option('kind')} to the column that says what happened"
         )
     return names

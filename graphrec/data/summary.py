@@ -25,8 +25,7 @@ def describe(log: "Interactions") -> str:
             "repeats": f"{len(log) - len(pairs):,}",
             "time span": "no times" if log.times is None else time_span(log.times),
         }
-    if log.kinds:
-        lines["kinds"] = ", ".join(f"{name}: {count:,}" for name, count in log.kinds.items())
+        lines |= _signals(log)
     for role, ids, table in (
         ("items", log.items, log.attributes),
         ("users", log.users, log.user_attributes),
@@ -39,6 +38,19 @@ def describe(log: "Interactions") -> str:
     reasons = [f"{count:,} ({reason})" for reason, count in log.dropped.items()]
     lines["dropped"] = ", ".join(reasons) or "0"
     return "\n".join(f"{name:<10} {value}" for name, value in lines.items())
+
+
+def _signals(log: "Interactions") -> dict[str, str]:
+    lines = {}
+    if log.kinds:
+        lines["kinds"] = ", ".join(f"{name}: {count:,}" for name, count in log.kinds.items())
+    if (weights := log.weights) is not None:
+        lines["weights"] = f"{weights.min():,g} to {weights.max():,g}"
+        lines["weights"] += f", median {np.median(weights):,g}"
+        lines |= {"returns": f"{back:,}"} if (back := (weights < 0).sum()) else {}
+    if log._signals is not None and (liked := log._signals.liked) is not None:
+        lines["liked"] = f"{liked.sum():,} rows, and not {len(log) - liked.sum():,}"
+    return lines
 
 
 def _degrees(ends: np.ndarray, partners: str) -> str:

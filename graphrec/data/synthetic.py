@@ -42,10 +42,10 @@ def synthetic(
         repeats: The chance that a row is instead one of its user's earlier items, as in a shop.
         trends: Whether a quarter of the rows go to items that are in fashion for a few weeks.
         rich: Whether to add kinds, weights, likes and attributes. Each row becomes a ``purchase``,
-            of which some are rated low or come back as a ``return``. Most follow a ``view``, and as
-            many views lead nowhere. Items have a ``shelf``, ``tags``, a ``price``, a ``title`` and a
-            ``look`` (a vector), and users a ``segment``, all of which tell of their cluster. A tenth
-            more items and users are described but have no row.
+            of which some are rated low or come back as a ``return``. Most follow a ``view``, and
+            as many views lead nowhere. Items have a ``shelf``, ``tags``, a ``price``, a ``title``
+            and a ``look`` (a vector), and users a ``segment``, all of which tell of their cluster.
+            A tenth more items and users are described but have no row.
     """
     if num_interactions is None:
         num_interactions = 20 * checks.whole("num_users", 1000 if num_users is None else num_users)

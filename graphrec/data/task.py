@@ -8,6 +8,7 @@ import numpy as np
 
 from graphrec.checks import option
 from graphrec.data.interactions import Interactions
+from graphrec.data.verdicts import Verdicts
 from graphrec.data.vocabulary import spelling
 
 #: One kind of event, or several.
@@ -31,16 +32,8 @@ class Task:
         if not isinstance(self.repeats, bool | np.bool_):
             raise TypeError(f"repeats must be True or False, not {self.repeats!r}")
         object.__setattr__(self, "repeats", bool(self.repeats))
-        if (given := self.target) is not None:
-            kinds = (
-                list(given)
-                if isinstance(given, Iterable) and not isinstance(given, str)
-                else [given]
-            )
-            if not kinds or not all(isinstance(one, str | int | np.integer) for one in kinds):
-                raise TypeError(f"target must be a kind of event or a list of them, not {given!r}")
-            names = {str(spelling(one)).strip() for one in kinds}
-            object.__setattr__(self, "target", tuple(sorted(names)))
+        if self.target is not None:
+            object.__setattr__(self, "target", _kinds(self.target))
 
     def checked(self, log: Interactions) -> "Task":
         """This task as ``log`` spells its kinds, if the log has something to learn it from."""
@@ -69,7 +62,7 @@ class Task:
         if self.target is not None and len(log) and not log.kinds:
             raise ValueError(
                 f"the target is {', '.join(self.target)}, and the new rows do not say which kind "
-                f"they are: set {option('kind')}, or give the frame a column 'kind'"
+                f"they are: give them a column of kinds, and name it with {option('kind')}"
             )
 
     def hides_seen(self, exclude_seen: bool | None = None) -> bool:
@@ -83,7 +76,7 @@ class Task:
             return answers
         if signals.weights is not None or signals.liked is not None:
             order = log.time_order()
-            if verdicts := signals.take(order).verdicts(log.pair_keys()[order], self.target):
+            if verdicts := Verdicts.of(signals.take(order), log.pair_keys()[order], self.target):
                 answers[order] = verdicts.positive
         return answers if (aimed := signals.among(self.target)) is None else answers & aimed
 
@@ -95,3 +88,11 @@ class Task:
         """The rows of ``log`` that are of a target kind, liked or not."""
         aimed = log._signals and log._signals.among(self.target)
         return log if aimed is None else log.take(aimed)
+
+
+def _kinds(target: Any) -> tuple[str, ...]:
+    several = isinstance(target, Iterable) and not isinstance(target, str)
+    kinds = list(target) if several else [target]
+    if not kinds or not all(isinstance(one, str | int | np.integer) for one in kinds):
+        raise TypeError(f"target must be a kind of event or a list of them, not {target!r}")
+    return tuple(sorted({str(spelling(one)).strip() for one in kinds}))

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from graphrec import extras
+from graphrec.checks import option
 from graphrec.data.values import Column
 
 if TYPE_CHECKING:
@@ -34,15 +36,24 @@ def words(column: Column, size: int) -> tuple[list[str], "csr_array"]:
 
 def encoded(column: Column, encoder: str | os.PathLike[str]) -> Column:
     """``column`` with the vectors of a sentence-transformers model, by its name or folder."""
+    if not isinstance(encoder, str | os.PathLike):
+        raise TypeError(f"encoder must be a model's name or folder, not {type(encoder).__name__}")
     folder = Path(encoder).expanduser()
     name = str(folder.resolve()) if folder.is_dir() else os.fspath(encoder)
     if not len(column.values):
         return column
-    texts, places = np.unique(column.values, return_inverse=True)
+    places, texts = pd.factorize(column.values)
     vectors = _model(name).encode(texts.tolist(), batch_size=64, show_progress_bar=False)
     return replace(column, vectors=np.asarray(vectors, np.float32)[places], encoder=name)
 
 
 @lru_cache(maxsize=1)
 def _model(name: str) -> Any:
-    return extras.require("sentence_transformers", "text").SentenceTransformer(name)
+    library = extras.require("sentence_transformers", "text")
+    try:
+        return library.SentenceTransformer(name)
+    except (OSError, ValueError) as error:
+        raise OSError(
+            f"cannot load the encoder {name!r}: set {option('encoder')} to the name or folder of "
+            f"a sentence-transformers model ({error})"
+        ) from error

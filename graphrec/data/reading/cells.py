@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from graphrec.checks import option
 from graphrec.data.arrays import compact
+from graphrec.data.reading.files import Unsettled
 
 # What stands in place of an ID in a row that is not data. NA is an ordinary code, and Nan a name.
 NO_ID = r"(?i:null|none|#?n/a|<na>)|NaN|nan|NAN|\\N|#[A-Z]+(?:/0)?[!?]"
@@ -87,9 +88,9 @@ def to_ids(cells: pa.ChunkedArray, western: bool = False) -> Any:
     used, codes = compact(coded.indices.to_numpy(), len(coded.dictionary))
     text = coded.dictionary.take(used)
     if western and (garbled := _first(text, _GARBLED)):
-        raise ValueError(
-            f"it is not all UTF-8, and as Windows-1252 it has the ID {garbled!r}: save it as "
-            f"UTF-8, or name its encoding, as in {option('encoding', 'cp1251')}"
+        raise Unsettled(
+            f"it is not all UTF-8, and as Windows-1252 it has the ID {garbled!r}",
+            f"save it as UTF-8, or name its encoding, as in {option('encoding', 'cp1251')}",
         )
     if marked := _first(text, f"^['=]|'$|^{_ROUNDED}"):
         if rounded := _first(text, f"^{_ROUNDED}"):

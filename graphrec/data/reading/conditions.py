@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pandas as pd
@@ -13,7 +14,8 @@ from graphrec.checks import option
 _ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
 _GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in|NOT IN|IN) (.+)")
 _QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*')(?!\w)"""
-_BLANK = r"(?i)^(#?n/?a|nan|null|none|\\N|-|)$"
+#: What stands for no value.
+BLANK = r"(?i:#?n/?a|<na>|nan|null|none|\\N|-|)"
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,15 @@ class Condition:
 
     def passes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """:meth:`holds`, but a blank cell passes too."""
-        blank = cells.is_null(nan_is_null=True)
-        if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
-            cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-            blank = pc.or_kleene(blank, pc.match_substring_regex(cells, _BLANK))
-        return pc.or_kleene(blank, self.holds(cells))
+        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            return pc.or_(cells.is_null(nan_is_null=True), self.holds(cells))
+        cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        blank = pc.match_substring_regex(cells, f"^{BLANK}$").fill_null(True)
+        if self.operator not in _ORDERS:  # "none" and "-" may be answers, as in "thumb == +"
+            named = {value.strip().strip("'\"").lower() for value in self.values}
+            answers = pa.array(named | ({"-"} if "+" in named else set()))
+            blank = pc.and_not(blank, pc.is_in(pc.utf8_lower(cells), answers))
+        return pc.or_(blank, self.holds(cells))
 
     def _equal(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         """Case does not count, nor do zeros after a decimal point."""
@@ -91,8 +97,10 @@ class Condition:
 
 def to_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """``cells`` as ``float64``. ``4,5`` is 4.5, but ``4,500`` could be either and is refused."""
-    if pa.types.is_string(cells.type):
-        cells = pc.if_else(pc.match_substring_regex(cells, _BLANK), None, cells)
+    if cells.type in (pa.string(), pa.large_string()):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+        cells = pc.if_else(pc.match_substring_regex(cells, f"^{BLANK}$"), None, cells)
         cells = pc.replace_substring_regex(cells, r"^([-+]?\d+),(\d\d?|\d{4,})$", r"\1.\2")
     return cells.cast(pa.float64(), safe=False)
 

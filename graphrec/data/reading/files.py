@@ -30,6 +30,14 @@ _DAMAGE = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, gzip.BadGzipFile,
 _ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 
 
+class Unsettled(ValueError):
+    """A fault in a file that an option of ``read`` settles, as the ``advice`` says."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"{cause}: {advice}")
+        self.cause = cause
+
+
 def check_unpacked_size(archive: Path, size: int) -> None:
     """Raise if ``size`` bytes are more than ``archive`` may unpack to."""
     limit = min(max(MAX_RATIO * archive.stat().st_size, ALWAYS_ALLOWED), NEVER_ALLOWED)
@@ -67,7 +75,9 @@ def _open_zip(path: Path, member: str | None) -> Any:
         names = [name for name in archive.namelist() if name.rpartition("/")[2][:1] not in "."]
         chosen = [name for name in names if member in (None, name, name.rpartition("/")[2])]
         if len(chosen) != 1:
-            raise ValueError(f"it holds the files {names[:20]}: set {option('member')} to the log")
+            raise Unsettled(
+                f"it holds the files {names[:20]}", f"set {option('member')} to the log"
+            )
         check_unpacked_size(path, archive.getinfo(chosen[0]).file_size)
         return archive.open(chosen[0])
 
@@ -84,9 +94,10 @@ def utf8(path: Path, encoding: str | None) -> tuple[Bytes, bool]:
     except (LookupError, UnicodeError) as error:
         raise ValueError(f"{error}: check {option('encoding')}") from error
     if re.search(r"[\x00\x02-\x08]", text[: 2**13]):
-        raise ValueError(
-            "it is a binary file, not text: give a Parquet, Excel, gzip or zip file its usual "
-            f"suffix, or set {option('encoding')} for UTF-16 with no byte-order mark"
+        raise Unsettled(
+            "it is a binary file, not text",
+            "give a Parquet, Excel, gzip or zip file its usual suffix, or set "
+            f"{option('encoding')} for UTF-16 with no byte-order mark",
         )
     return text.replace("\ufeff", "").encode(), found in _ENCODINGS[1:]
 

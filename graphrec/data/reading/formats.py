@@ -55,11 +55,12 @@ def read_json(data: files.Bytes, request: Request) -> Source:
     return layout, batched(rows, len(names))
 
 
-def records(data: bytes) -> Iterator[dict[str, Any]]:
+def records(data: bytes, decoder: json.JSONDecoder = _JSON) -> Iterator[dict[str, Any]]:
+    """The objects in JSON Lines, or in one array."""
     is_array = data[:100].lstrip().startswith(b"[")
     for number, line in enumerate([data] if is_array else data.splitlines(), start=1):
         try:
-            parsed = _JSON.decode(line.decode()) if line.strip() else []
+            parsed = decoder.decode(line.decode()) if line.strip() else []
         except (json.JSONDecodeError, RecursionError) as error:
             raise ValueError(f"line {number} is not JSON ({error}): make it one object") from error
         for record in parsed if isinstance(parsed, list) else [parsed]:
@@ -99,9 +100,10 @@ def read_excel(path: Path, request: Request) -> Source:
             if shape(first) in shapes and not any(columns.usual(first, role) for role in ROLES):
                 chosen.append(name)
     if len(chosen) != 1 or request.member not in (None, *sheets):
-        raise ValueError(
-            f"its sheets {chosen or used} could each hold the log: set {option('member')} to "
-            "the name of one; for rows that go on in another, read each and add the logs"
+        raise files.Unsettled(
+            f"its sheets {chosen or used} could each hold the table",
+            f"set {option('member')} to the name of one; for rows that go on in another, read "
+            "each and add the logs",
         )
     rows = islice(_sheet_rows(sheets[chosen[0]]), layout.start, None)
     return layout, batched(rows, len(top[0]))

@@ -19,8 +19,8 @@ from graphrec.data.interactions import Interactions, warn_incomplete
 from graphrec.data.reading import cells, delimited, files, formats
 from graphrec.data.reading.conditions import Condition
 from graphrec.data.reading.request import ROLES, Request
+from graphrec.data.reading.signals import passing, source
 from graphrec.data.reading.table import Table, gather
-from graphrec.data.signals import passing, source
 from graphrec.data.times import Times
 
 _FORMATS = ("csv", "lists", "json", "parquet", "excel")

@@ -35,14 +35,14 @@ class Layout:
 class Request:
     """The arguments of :func:`read` that say what to take from a file."""
 
-    user: str | int | None
-    item: str | int | None
-    time: str | int | bool | None
-    conditions: list[Condition]
-    format: str | None
-    header: bool | None
-    delimiter: str | None
-    member: str | None
+    user: str | int | None = None
+    item: str | int | None = None
+    time: str | int | bool | None = None
+    conditions: Sequence[Condition] = ()
+    format: str | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    member: str | None = None
     weight: str | int | None = None
     kind: str | int | None = None
     liked: Sequence[Condition] = ()
