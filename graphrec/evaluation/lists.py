@@ -49,7 +49,7 @@ def from_recommender(
     counts = {"cold_users": int((~served).sum()), "cold_items": int((items < 0).sum())}
 
     leaks.require_unseen(rec, test)
-    if (histories := rec._query(known).hiding(exclude_seen)) is not None:
+    if (histories := rec._engine.query(known).hiding(exclude_seen)) is not None:
         width = len(rec.items)
         seen = np.flatnonzero(served)[histories.rows.numpy()] * width + histories.values.numpy()
         true = items[test.item_numbers]

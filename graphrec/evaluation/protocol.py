@@ -46,7 +46,7 @@ def evaluate(
             is had but not liked in ``test`` is never one.
     """
     require_rows(test, "the test log")
-    test = _answers(test, rec_or_lists, target)
+    test = answers(test, rec_or_lists, target)
     cutoffs = [checks.whole("k", one) for one in _several("k", k)]
     names = _several("metrics", DEFAULT if metrics is None else metrics)
     check_names(names, [*PER_USER, "coverage"])
@@ -67,10 +67,15 @@ def evaluate(
     return Report(scores, frame, unlisted_users=unlisted, **lists.counts)
 
 
-def _answers(test: Interactions, source: object, target: Target | None) -> Interactions:
-    """The rows that are hits. A test log without kinds holds only those of a recommender's target."""
+def answers(test: Interactions, source: object, target: Target | None = None) -> Interactions:
+    """The rows of ``test`` that are hits for ``target``, or for that of the recommender ``source``.
+
+    A test log without kinds is taken to hold only rows of a recommender's target.
+    """
     if target is None and test.kinds and not isinstance(source, pd.DataFrame):
-        target = getattr(source, "target", None)
+        # A short test log may well lack some of the kinds, but not all.
+        target, present = getattr(source, "target", None), set(map(str.casefold, test.kinds))
+        target = [kind for kind in target or () if kind.casefold() in present] or target
     return Task(target=target).checked(test).answers(test)
 
 

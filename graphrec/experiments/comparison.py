@@ -14,6 +14,7 @@ from graphrec.data.task import Target
 from graphrec.evaluation import evaluate
 from graphrec.evaluation.lists import from_recommender
 from graphrec.evaluation.metrics import PER_USER, check_names, depth
+from graphrec.evaluation.protocol import answers
 from graphrec.experiments import runs
 from graphrec.experiments.statistics import Estimate, holm
 from graphrec.models.composite import Entry
@@ -114,6 +115,7 @@ def _measure(
     exclude_seen: bool | None,
 ) -> Values:
     """Rank once, and score those lists for every group."""
+    test = answers(test, rec)
     start = time.perf_counter()
     found = from_recommender(rec, test, depth(names, k), exclude_seen)
     seconds = time.perf_counter() - start

@@ -81,7 +81,7 @@ class VectorModel(Model):
         return extended
 
     def described(self, added: Added, task: int) -> Tensor | None:
-        """Where the attributes of ``added`` items point in a ``task``, if the model has learned so."""
+        """Where the attributes of ``added`` items point in a ``task``, if that was learned."""
         return None
 
     def enrol(self, query: Query) -> Self:
@@ -107,7 +107,7 @@ class VectorModel(Model):
     def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
         """Split the actual score by each own item's share of the user and likeness to ``item``."""
         own = query.histories.values.unique()
-        tasks = self.items[own].split(self.widths.tolist(), dim=1)
+        tasks = self._as_had(own).split(self.widths.tolist(), dim=1)
         targets = self.items[item].split(self.widths.tolist())
         likeness = torch.stack([ops.unit(x) @ y for x, y in zip(tasks, targets, strict=True)])
         weights = self.lengths @ (self.shares(int(query.users[0]), own) * likeness)
@@ -117,6 +117,14 @@ class VectorModel(Model):
     def shares(self, user: int, own: Tensor) -> Tensor:
         """``[tasks, own]``: how much each of the user's ``own`` items counts in each task."""
         return self.lengths.new_ones(len(self.widths), len(own)) / len(own)
+
+    def _as_had(self, own: Tensor) -> Tensor:
+        """The vectors of the ``own`` items of a history."""
+        vectors = self.items[own]
+        if self.undamped is not None:
+            places = own - (len(self.items) - len(self.undamped))
+            vectors[places >= 0] = self.undamped[places[places >= 0]]
+        return vectors
 
     def _fold_in(self, seen: Ragged, weights: Tensor | None) -> Tensor:
         added = self.items[:0] if self.undamped is None else self.undamped

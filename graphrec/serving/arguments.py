@@ -1,9 +1,6 @@
 """What callers pass to a recommender, turned into numbers."""
 
-import warnings
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,18 +9,10 @@ import torch
 from torch import Tensor
 
 from graphrec import checks
-from graphrec.data import columns
 from graphrec.data.attributes import Attributes
-from graphrec.data.clock import Clock
-from graphrec.data.events import Events
-from graphrec.data.interactions import Interactions, require_times
-from graphrec.data.ragged import Ragged, offsets
-from graphrec.data.reading.conditions import Condition
-from graphrec.data.signals import Signals
-from graphrec.data.task import Task
-from graphrec.data.times import Times
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.models import Model
 
 
 def listed(name: str, ids: Any) -> Any:
@@ -74,51 +63,16 @@ def people(
     strange = unknown if described is None else unknown & ~described.describes(ids)
     if advice is not None and strange.any():
         raise KeyError(f"unknown {kind} {some(ids, strange)}: {advice}")
-    labels = pd.Index(ids, dtype=object, tupleize_cols=False).to_numpy(copy=True)
-    labels[~unknown] = vocabulary.take(numbers[~unknown])
-    first = ~pd.Index(labels, dtype=object).duplicated()
-    return _labels(labels[first].tolist()), numbers[first]
+    spelled = pd.Index(ids, dtype=object, tupleize_cols=False).to_numpy(copy=True)
+    spelled[~unknown] = vocabulary.take(numbers[~unknown])
+    first = ~pd.Index(spelled, dtype=object).duplicated()
+    return labels(spelled[first].tolist()), numbers[first]
 
 
-def _labels(ids: list[Any]) -> pd.Index:
+def labels(ids: list[Any]) -> pd.Index:
     """``ids`` in one type if they all have it. Integers beside ``None`` must not become floats."""
     plain = set(map(type, ids)) in ({int}, {str}, {float}, {np.int64})
     return pd.Index(ids, dtype=None if plain else object, tupleize_cols=False)
-
-
-def log(given: Any, model: Model, stored: Events) -> Interactions:
-    """A log, or the log of a DataFrame with the columns of ``Interactions.to_frame``.
-
-    Weights, kinds and likes may also be in the columns that the ``stored`` rows had them in.
-    """
-    if isinstance(given, pd.DataFrame):
-        _require_pairs(given, "new rows")
-        time = "time" if "time" in given else None
-        given = Interactions(
-            given, time=time, **_signal_columns(given, stored.signals or Signals())
-        )
-    if not isinstance(given, Interactions):
-        raise TypeError(
-            f"new rows must be an Interactions, not {type(given).__name__}: "
-            "use graphrec.Interactions(frame) or graphrec.read(path)"
-        )
-    if len(given) and model.needs_time:
-        require_times(given, type(model).__name__)
-    return given
-
-
-def _signal_columns(frame: pd.DataFrame, stored: Signals) -> dict[str, Any]:
-    def has(name: Any) -> bool:
-        return isinstance(name, str) and bool(columns.named(list(frame), name))
-
-    found: dict[str, Any] = {}
-    for role, column in (("weight", stored.weights), ("kind", stored.kinds)):
-        if column is not None:
-            found[role] = next(filter(has, (stored.source.get(role), role)), None)
-    likes = Condition.several(stored.source.get("liked"), "liked")
-    if "liked" in frame and frame["liked"].dtype.kind == "b":
-        return found | {"liked": "liked == true"}
-    return found | {"liked": [one.text for one in likes if has(one.column)]}
 
 
 def falls_back(unknown: str) -> bool:
@@ -126,59 +80,11 @@ def falls_back(unknown: str) -> bool:
     return checks.one_of("unknown", unknown, "error", "popular") == "popular"
 
 
-def histories(
-    given: Any, items: Vocabulary, model: Model, stored: Events, task: Task
-) -> tuple[pd.Index, Events]:
-    """The people of a mapping, a log or its DataFrame, and their known items in time order.
-
-    Their rows keep their times if the clock of the ``stored`` ones can read them. Rows that name
-    no kind are of a target kind.
-    """
-    times = signals = None
-    if isinstance(given, Interactions | pd.DataFrame):
-        given = log(given, model, stored)
-        order = given.history_order()
-        signals = given._signals and given._signals.take(order)
-        people, lengths = given.users.ids, torch.from_numpy(np.bincount(given.user_numbers))
-        ids = given.items.take(given.item_numbers[order])
-        times = (
-            _comparable(given._times.take(order), stored) if given._times and len(given) else None
-        )
-    elif isinstance(given, Mapping | pd.Series):
-        rows = [listed("a history", row) for _, row in given.items()]
-        people, ids = _labels(list(given.keys())), list(chain(*rows))
-        if people.has_duplicates:
-            raise ValueError(
-                f"{some(people, people.duplicated())} has several histories: give each person "
-                "one list, as in frame.groupby('user')['item'].agg(list)"
-            )
-        lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
-    else:
-        raise TypeError(
-            "histories must map each person to their items, as in {'visitor': [318, 858]}, "
-            f"or be a log, not {type(given).__name__}"
-        )
-    numbers = items.numbers(ids)
-    if (numbers < 0).any():
-        warnings.warn(
-            f"set aside {(numbers < 0).sum():,} of {len(numbers):,} items in the histories, which "
-            f"the recommender does not know: {some(ids, numbers < 0)}",
-            stacklevel=3,
-        )
-    if stored.signals is not None:
-        signals = (signals or Signals()).usual(stored.signals, len(numbers), task.target)
-    events = Events(offsets(lengths), torch.from_numpy(numbers), times, stored.clock, signals)
-    return people, events.where(events.values >= 0) if (numbers < 0).any() else events
-
-
-def _comparable(times: Times, stored: Events) -> Times | None:
-    """``times`` in the type of the stored ones, or ``None`` if they give no more than an order."""
-    if stored.times is None or stored.clock is None or times.kind != stored.times.kind:
-        return None
-    if stored.clock.kind == "dates":
-        return replace(times, values=times.values.astype(stored.times.values.dtype))
-    own = Clock.of(times)
-    return times if (own.kind, own.tick) == (stored.clock.kind, stored.clock.tick) else None
+def new_user_advice() -> str:
+    """What a caller can do about an unknown user."""
+    ways = "recommend_for with their items, update with their rows"
+    ways = "--items" if checks.on_command_line else ways
+    return f"use {ways}, or {checks.option('unknown', 'popular')}"
 
 
 def filters(
@@ -216,7 +122,8 @@ def _filtered(name: str, given: Any, items: Vocabulary) -> np.ndarray:
     return numbers
 
 
-def _require_pairs(frame: pd.DataFrame, purpose: str) -> None:
+def require_pairs(frame: pd.DataFrame, purpose: str) -> None:
+    """Raise unless ``frame`` has the columns ``user`` and ``item``."""
     if "user" not in frame or "item" not in frame:
         raise ValueError(
             f"a DataFrame for {purpose} needs the columns 'user' and 'item', not "
@@ -225,7 +132,7 @@ def _require_pairs(frame: pd.DataFrame, purpose: str) -> None:
 
 
 def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> Ragged:
-    _require_pairs(frame, "deny")
+    require_pairs(frame, "deny")
     asked = Vocabulary(people)
     owners, numbers = asked.numbers(frame["user"]), items.numbers(frame["item"])
     kept = (owners >= 0) & (numbers >= 0)

@@ -1,43 +1,57 @@
 """Serving items that came after training, without letting them crowd out the others."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from graphrec.data import attributes
 from graphrec.data.attributes import Attributes
 from graphrec.data.catalogue import Catalogue
-from graphrec.data.feedback import Query
-from graphrec.models import Model
+from graphrec.data.vocabulary import Vocabulary
 from graphrec.models.added import Added
-from graphrec.ops.selection import Ties
 from graphrec.serving import lists
+from graphrec.serving.contents import AnyContents
+from graphrec.serving.engine import Engine
 
 #: The share of the other items' expected NDCG that items with no row may cost, in lists this long.
-ROOM, DEPTH = 0.006, 20
+ROOM, DEPTH = 0.005, 20
 #: The chance of a hit falls with this power of an item's rank.
 DECLINE = 0.6
 #: The users on whose lists that is measured, and the halvings in the search for the damping.
 SAMPLE, HALVINGS = 512, 7
 
 
-@torch.no_grad()
-def extended(model: Model, added: Added, everyone: Query) -> Model:
-    """``model`` with the ``added`` items, which the histories of ``everyone`` may hold."""
-    # A copy, so that what the model works out from the histories is not kept with them.
-    rows, users = replace(everyone.histories), everyone.users.clone()
-    users[rows.rows[rows.values >= added.stand_ins.num_columns]] = -1
-    query = replace(everyone, users=users, histories=rows).to(model.device)
-    return model.extended(added).enrol(query).eval()
+def with_table(old: AnyContents, table: Attributes) -> AnyContents:
+    """``old`` with the attributes in ``table``, and with those of its items that it lacks."""
+    if not len(table.ids):
+        return old
+    known = attributes.joined(old.catalogue.attributes("item"), table, replacing=True)
+    catalogue = old.catalogue.with_attributes("item", known)
+    if not old.sizes.item_features:  # No model reads the features, so new columns can count.
+        catalogue.lexicons.pop("item", None)
+    if (old.items.numbers(table.ids) < 0).any():
+        _require_comparable(table, catalogue)
+    return with_items(replace(old, catalogue=catalogue), table.ids)
 
 
-def require_comparable(new: Attributes, catalogue: Catalogue) -> None:
+def with_items(old: AnyContents, ids: Vocabulary) -> AnyContents:
+    """``old`` with those of ``ids`` that it lacks. All added items are described afresh."""
+    items, catalogue = old.items.extended(ids), old.catalogue
+    if len(items) == old.sizes.num_items:
+        return old
+    features = catalogue.features("item", items.ids[old.sizes.num_items :])
+    with torch.no_grad():
+        added = Added.of(features, catalogue.features("item"), old.model.device)
+    grown = replace(old, items=items, added=added)
+    return replace(grown, added=added.damped(_damping(Engine(grown), added)))
+
+
+def _require_comparable(new: Attributes, catalogue: Catalogue) -> None:
     """Raise if nothing relates the ``new`` table, which ``catalogue`` has, to the trained items."""
     table, trained = catalogue.tables["item"]
-    assert table is not None
-    if not table.describes(trained).any():
+    if table is None or not table.describes(trained).any():
         raise ValueError(
             "new items are served by their likeness to known ones, and no known item has "
             "attributes: fit to log.with_attributes(...), or add a table that has those items too"
@@ -51,31 +65,34 @@ def require_comparable(new: Attributes, catalogue: Catalogue) -> None:
         )
 
 
-@torch.no_grad()
-def added(model: Model, catalogue: Catalogue, ids: Any, everyone: Query, ties: Ties) -> Added:
-    """The items ``ids``, with the largest damping up to 1 under which they stay in :data:`ROOM`."""
-    added = Added.of(catalogue.features("item", ids), catalogue.features("item"), model.device)
+def _damping(engine: Engine, added: Added) -> float:
+    """The largest factor up to 1 under which ``added`` items with no row stay within the room."""
+    everyone = engine.everyone
     active = everyone.histories.lengths.nonzero()[:, 0]
     sample = everyone.select(active[:: len(active) // SAMPLE + 1])
-    unproven = torch.bincount(everyone.histories.values, minlength=len(ties.places)) == 0
-    unproven[: added.stand_ins.num_columns] = False
-
-    def fits(damping: float) -> bool:
-        scorer = extended(model, added.damped(damping), everyone)
-        found = lists.ranked(scorer, sample, DEPTH, sample.hidden, None, ties).items
-        return _cost(unproven[found] & (found >= 0)) <= ROOM
-
-    low, high = 0.0, 1.0
-    if fits(high):
-        return added.damped(high)
-    for _ in range(HALVINGS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
-    return added.damped(max(low, high / 2))
+    room, low, high, damping = ROOM * len(sample), 0.0, 1.0, 1.0
+    for _ in range(HALVINGS + 1):
+        scorer = engine.extended(added.damped(damping))
+        found = lists.ranked(scorer, sample, DEPTH, sample.hidden, None, engine.ties).items
+        losses = _losses(engine.unproven[found] & (found >= 0), found >= 0)
+        if losses.sum() <= room:
+            low = damping
+        else:  # A list that loses nothing here will not under a smaller factor.
+            high, sample = damping, sample.select(losses.nonzero()[:, 0])
+        if low == high:
+            break
+        damping = (low + high) / 2
+    return low or damping  # At 0 they would have no order among themselves.
 
 
-def _cost(intruders: Tensor) -> float:
-    """What the other items lose, as a share, when the mask's places in lists are taken."""
-    places = torch.arange(1.0, intruders.shape[1] + 1)
-    gains, chances = 1 / torch.log2(places + 1), (~intruders).cumsum(1).clamp(min=1) ** -DECLINE
-    return 1 - float(((~intruders * chances) @ gains).mean()) / float(places**-DECLINE @ gains)
+def _losses(intruders: Tensor, filled: Tensor) -> Tensor:
+    """The share of each list's expected NDCG that the other items lose to the ``intruders``.
+
+    A list of full length has pushed out as many items as it has intruders. A shorter one has not.
+    """
+    places, others = torch.arange(1.0, filled.shape[1] + 1), filled & ~intruders
+    gains = 1 / torch.log2(places + 1)
+    kept = (others * others.cumsum(1).clamp(min=1) ** -DECLINE) @ gains
+    wanted = others.sum(1).where(filled.sum(1) < DEPTH, DEPTH)
+    whole = ((places <= wanted[:, None]) * places**-DECLINE) @ gains
+    return ((whole - kept) / whole.clamp(min=1)).where(intruders.any(1), 0)

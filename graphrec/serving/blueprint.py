@@ -7,7 +7,7 @@ caller's own layers, has no settings on file: its vectors are stored beside its 
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor, nn
@@ -45,6 +45,10 @@ class KnownUsers(VectorModel):
                 "fitted"
             )
         return super().user_vectors(query)
+
+    def enrol(self, query: Query) -> Self:
+        """Rows of added items leave their users' vectors as they were saved."""
+        return super().enrol(query) if self.undamped is None else self
 
 
 def saved_class(name: str) -> type[Model] | None:
@@ -89,6 +93,7 @@ def rebuild(
             state |= {prefix + name: t for name, t in _stand_in_state(custom, tensors).items()}
         model = _decode(blueprint, parts)
         model.build(sizes)
+        model.eval()  # What restoring works out from the weights must be free of dropout.
         try:
             model.restore(state)
         except RuntimeError as error:

@@ -1,7 +1,6 @@
 """A fitted model with the IDs and histories that it needs to serve."""
 
 import os
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,21 +10,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from graphrec import checks, ops, ranking
-from graphrec.data import attributes
-from graphrec.data.events import Events
-from graphrec.data.feedback import Feedback, Query, Sizes
+from graphrec import checks
+from graphrec.data.attributes import Attributes
+from graphrec.data.feedback import Feedback, Query
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
-from graphrec.data.task import Task
-from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
 from graphrec.models.objective import Recipe
-from graphrec.ops.selection import Ties
-from graphrec.scoring import Ranking, Scorer, Table
-from graphrec.serving import arguments, arrivals, lists, storage
+from graphrec.scoring import Ranking, Scorer
+from graphrec.serving import arguments, arrivals, lists, rows, storage
+from graphrec.serving.contents import Contents, enrolled, known_rows, with_rows
+from graphrec.serving.engine import Engine
 from graphrec.serving.index import Index
-from graphrec.serving.strangers import Strangers
 
 _NEW_ITEM = "it has no training row, so give its attributes to add_items"
 
@@ -38,7 +33,7 @@ class Embeddings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recommender(storage.Contents):
+class Recommender(Contents):
     """What ``fit``, ``auto`` and ``load`` return. It never changes, so threads can share it.
 
     Attributes:
@@ -67,13 +62,11 @@ class Recommender(storage.Contents):
         """Serve ``model``, fitted on ``train`` as ``data``, with ``val`` as further history."""
         data = data or Feedback.from_log(train)
         model.eval().zero_grad()
-        users, histories = _known_rows(train + val if val is not None else train, train.items)
-        if val is not None and len(val):
-            numbers = torch.from_numpy(train.users.numbers(users))
-            model = _enrolled(model, numbers, histories, data.sizes, data.task)
+        users, histories = known_rows(train + val if val else train, train.items)
         known = model, users, train.items, histories, history, data.sizes, data.task
         untrained = len(histories.values) - len(train)
-        return cls(*known, untrained, catalogue=data.catalogue.joined(val), recipe=recipe)
+        rec = cls(*known, untrained, catalogue=data.catalogue.joined(val), recipe=recipe)
+        return enrolled(rec, torch.from_numpy(train.users.numbers(users))) if val else rec
 
     def with_model(self, model: Model) -> "Recommender":
         """The same users and items, served by another fitted model that numbers them alike."""
@@ -90,20 +83,24 @@ class Recommender(storage.Contents):
         return self.task.target
 
     def to_log(self) -> Interactions:
-        """Every row that this recommender knows, user by user, with the attributes that it knows."""
-        rows = self.histories
-        owners = np.arange(len(rows)).repeat(rows.lengths.numpy())
-        numbered = (self.users, owners), (self.items, rows.values.numpy())
-        log = Interactions._numbered(*numbered, rows.times, rows.signals)
+        """Every row that this recommender knows, user by user, with its attributes."""
+        events = self.histories
+        owners = np.arange(len(events)).repeat(events.lengths.numpy())
+        numbered = (self.users, owners), (self.items, events.values.numpy())
+        log = Interactions._numbered(*numbered, events.times, events.signals)
         log.attributes, log.user_attributes = map(self.catalogue.attributes, ("item", "user"))
         return log
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_engine"}
+
     def __repr__(self) -> str:
-        return (
-            f"Recommender({self.model!r}, users={len(self.users):,}, items={len(self.items):,}, "
-            f"interactions={len(self.histories.values):,}{', repeats' if self.repeats else ''}"
-            f"{f', target={self.target}' if self.target else ''}{', indexed' if self.index else ''})"
-        )
+        sizes = f"users={len(self.users):,}, items={len(self.items):,}"
+        parts = [repr(self.model), sizes, f"interactions={len(self.histories.values):,}"]
+        parts += ["repeats"] if self.repeats else []
+        parts += [f"target={self.target}"] if self.target else []
+        parts += ["indexed"] if self.index else []
+        return f"Recommender({', '.join(parts)})"
 
     def recommend(
         self,
@@ -132,10 +129,10 @@ class Recommender(storage.Contents):
         if users is None:
             people, numbers = self.users.ids, np.arange(len(self.users))
         else:
-            advice = None if fallback else _new_user_advice()
+            advice = None if fallback else arguments.new_user_advice()
             described = self.catalogue.attributes("user")
             people, numbers = arguments.people(users, self.users, advice, "user", described)
-        query = self._query(torch.from_numpy(numbers))
+        query = self._engine.query(torch.from_numpy(numbers))
         return self._serve(people, people, query, k, exclude_seen, allow, deny, fallback)
 
     def recommend_for(
@@ -156,22 +153,20 @@ class Recommender(storage.Contents):
             unknown: What a person gets who has no known item.
         """
         fallback = arguments.falls_back(unknown)
-        people, rows = arguments.histories(
-            histories, self.items, self.model, self.histories, self.task
-        )
-        empty = (rows.lengths == 0).numpy()
+        people, events = rows.histories(histories, self)
+        empty = (events.lengths == 0).numpy()
         if empty.any() and not fallback:
             raise ValueError(
                 f"the history of {arguments.some(people, empty)} has no known item: "
                 f"pass {checks.option('unknown', 'popular')} to give such people popular items"
             )
-        query = Query.anonymous(rows, self.task)
+        query = Query.anonymous(events, self.task)
         return self._serve(people, None, query, k, exclude_seen, allow, deny, fallback)
 
     def rank(self, user_numbers: Tensor, k: int, exclude_seen: bool | None = None) -> Ranking:
         """The lists of :meth:`recommend`, in numbers instead of IDs."""
-        query, ids = self._query(user_numbers), self.users.take(user_numbers.numpy())
-        return self._rank(ids, query, k, query.hiding(exclude_seen), None)
+        query, ids = self._engine.query(user_numbers), self.users.take(user_numbers.numpy())
+        return self._engine.rank(query, ids, k, query.hiding(exclude_seen), None)
 
     def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
         """The items most like each of ``items``: columns ``query``, ``item``, ``score``, ``rank``.
@@ -181,16 +176,9 @@ class Recommender(storage.Contents):
         """
         k = checks.whole("k", k)
         ids, numbers = arguments.people(items, self.items, _NEW_ITEM, kind="item")
-        own = Events(
-            torch.arange(len(numbers) + 1), torch.from_numpy(numbers), None, self.histories.clock
-        )
-        query = Query.anonymous(own) if self._cosines is None else Query(own.values, own)
-        found = lists.ranked(
-            self._cosines or self._scorer.likeness(), query, k, own, None, self._ties
-        )
+        found = self._engine.similar(torch.from_numpy(numbers), k)
         return lists.table("query", ids, found, self.items)
 
-    @torch.no_grad()
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """The user's own items behind the score of ``item``: columns ``item`` and ``weight``.
 
@@ -200,11 +188,8 @@ class Recommender(storage.Contents):
         _, items = arguments.people(item, self.items, _NEW_ITEM, kind="item")
         if len(users) != 1 or len(items) != 1:
             raise ValueError("explain takes one user and one item: call it once for each pair")
-        query = self._query(torch.from_numpy(users)).to(self.model.device)
-        found = query.histories.values, torch.empty(0)
-        if len(query.histories.values):
-            found = self._scorer.contributions(query, int(items[0]))
-        own, weights = (part.cpu().numpy() for part in found)
+        found = self._engine.contributions(torch.from_numpy(users), int(items[0]))
+        own, weights = (part.numpy() for part in found)
         order = np.lexsort((own, -weights))
         return pd.DataFrame({"item": self.items.take(own[order]), "weight": weights[order]})
 
@@ -215,30 +200,10 @@ class Recommender(storage.Contents):
         "Now" moves to the latest row, and counts and trends follow. Rows with an unknown item are
         counted in a warning: call :meth:`add_items` first. The log's attributes are taken in too.
         """
-        log = arguments.log(new_log, self.model, self.histories)
+        log = rows.log(new_log, self)
         self.task.require_kinds(log)
-        catalogue = self.catalogue.joined(log)
-        strange = self.items.numbers(log.items) < 0
-        if strange.any():
-            warnings.warn(
-                f"set aside {strange.sum():,} unknown items, in "
-                f"{strange[log.item_numbers].sum():,} of {len(log):,} rows "
-                f"({arguments.some(log.items.ids, strange)}): add_items serves new items, and "
-                "fit(warm_start=) learns them",
-                stacklevel=2,
-            )
-        if strange.all():
-            return replace(self, catalogue=catalogue)
-        changed, new = _known_rows(log, self.items)
-        users = self.users.union(changed)
-        places, new_places = (torch.from_numpy(users.numbers(v)) for v in (self.users, changed))
-        histories = self.histories.merged(places, new, new_places, len(users))
-        numbers = places.new_full((len(users),), -1)
-        numbers[places], numbers[new_places] = torch.arange(len(places)), -1
-        model = _enrolled(self.model, numbers, histories, self.sizes, self.task)
-        untrained = self.untrained + len(new.values)
-        grown = replace(self, users=users, histories=histories, catalogue=catalogue)
-        return replace(grown, model=model, untrained=untrained)
+        rows.warn_of_unknown_items(log, self.items)
+        return with_rows(replace(self, catalogue=self.catalogue.joined(log)), log)
 
     def add_items(
         self, table: pd.DataFrame | str | os.PathLike[str], item: str | int | None = None
@@ -255,26 +220,14 @@ class Recommender(storage.Contents):
             item: The column of IDs, if its name is neither a usual one nor the earlier one.
         """
         known = self.catalogue.attributes("item")
-        new = attributes.Attributes.of(table, "item", item, like=known)
-        catalogue = self.catalogue.with_attributes("item", attributes.joined(known, new, True))
-        arrivals.require_comparable(new, catalogue)
-        return replace(self, catalogue=catalogue)._with_items(new.ids)
-
-    def _with_items(self, ids: Vocabulary) -> "Recommender":
-        """This recommender with those of ``ids`` that it lacks, whose attributes it has."""
-        items = self.items.extended(ids)
-        if len(items) == self.sizes.num_items:
-            return self
-        rec, new = replace(self, items=items), items.ids[self.sizes.num_items :]
-        added = arrivals.added(self.model, self.catalogue, new, rec._everyone, rec._ties)
-        return replace(rec, added=added)
+        return arrivals.with_table(self, Attributes.of(table, "item", item, like=known))
 
     @torch.no_grad()
     def embeddings(self) -> Embeddings:
         """Copies of the user and item vectors, for a model that scores by dot product."""
-        items = self._item_vectors(self._scorer, "embeddings")
-        query = self._query(torch.arange(len(self.users)))
-        users = lists.user_vectors(self._scorer, query).numpy()
+        engine = self._engine
+        items = self._item_vectors(engine.scorer, "embeddings")
+        users = lists.user_vectors(engine.scorer, engine.query(engine.everyone.users)).numpy()
         return Embeddings(
             pd.DataFrame(users, self.users.ids.rename("user"), copy=False),
             pd.DataFrame(items.cpu().numpy(), self.items.ids.rename("item"), copy=True),
@@ -300,10 +253,9 @@ class Recommender(storage.Contents):
         """
         storage.write(path, self)
 
-    def _query(self, users: Tensor) -> Query:
-        everyone = self._everyone
-        barred = everyone.barred and everyone.barred.select(users)
-        return Query(users, everyone.histories.select(users), self.task, barred)
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self)
 
     def _serve(
         self,
@@ -320,30 +272,12 @@ class Recommender(storage.Contents):
         k = checks.whole("k", k)
         allowed, denied = arguments.filters(allow, deny, people, self.items)
         hidden = query.hiding(exclude_seen)
-        found = self._rank(
-            ids, query, k, denied if hidden is None else hidden.beside(denied), allowed
-        )
+        hidden = denied if hidden is None else hidden.beside(denied)
+        found = self._engine.rank(query, ids, k, hidden, allowed)
         popular = query.histories.lengths == 0 if fallback else None
         if popular is not None and ids is not None and (table := self.catalogue.attributes("user")):
             popular &= torch.from_numpy(~table.describes(ids))
         return lists.table("user", people, found, self.items, popular)
-
-    def _rank(
-        self, ids: Any, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
-    ) -> Ranking:
-        def by_history(*arguments: Any) -> Ranking:
-            rank: Any = lists.ranked if self.index is None else self.index.rank
-            return rank(self._scorer, *arguments, self._ties)
-
-        def by_attributes(people: Query, *rules: Any) -> Ranking:
-            scorer = self._strangers.scorer(None if ids is None else ids[cold], len(people))
-            numbered = Query(torch.arange(len(people)), people.histories)
-            return lists.ranked(scorer, numbered, *rules, self._ties)  # type: ignore[call-arg]
-
-        if not (cold := np.diff(query.histories.ptr.numpy()) == 0).any():
-            return by_history(query, k, hidden, allowed)
-        chosen = torch.from_numpy(cold)
-        return lists.either(chosen, by_attributes, by_history, query, k, hidden, allowed)
 
     def _item_vectors(self, scorer: Scorer, purpose: str) -> Tensor:
         vectors = scorer.item_vectors()
@@ -353,36 +287,6 @@ class Recommender(storage.Contents):
                 f"for {purpose}: fit a graph or sequence model"
             )
         return vectors.detach()
-
-    @cached_property
-    def _everyone(self) -> Query:
-        return Query.of(torch.arange(len(self.users)), self.histories, self.task)
-
-    @cached_property
-    def _scorer(self) -> Model:
-        """The model, with the added items too."""
-        if self.added is None:
-            return self.model
-        return arrivals.extended(self.model, self.added, self._everyone)
-
-    @cached_property
-    def _ties(self) -> Ties:
-        return ranking.ties_of(self._everyone.histories, len(self.items))
-
-    @cached_property
-    def _strangers(self) -> Strangers:
-        return Strangers(self._everyone.histories, len(self.items), self.users, self.catalogue)
-
-    @cached_property
-    def _cosines(self) -> Scorer | None:
-        """The scorer in which user ``n`` is item ``n``."""
-        vectors = self.model.item_vectors()
-        if vectors is not None and self.added is not None:
-            vectors = self.model.extended(self.added.damped(1)).item_vectors()
-        if vectors is None or vectors.shape[1] == 1:  # One number an item has no direction.
-            return None
-        directions = ops.unit(vectors.detach())
-        return Table(directions, directions)
 
 
 def load(
@@ -403,26 +307,3 @@ def load(
     for part in filter(None, (contents.model, contents.added)):
         part.to(device)
     return Recommender(**vars(contents))
-
-
-def _known_rows(log: Interactions, items: Vocabulary) -> tuple[Vocabulary, Events]:
-    """The users and histories of those rows of ``log`` whose item is one of ``items``."""
-    numbers = items.numbers(log.items)
-    if (numbers < 0).any():
-        log = log.take(numbers[log.item_numbers] >= 0)
-        numbers = items.numbers(log.items)
-    return log.users, Events.of(log, numbers)
-
-
-@torch.no_grad()
-def _enrolled(model: Model, numbers: Tensor, histories: Events, sizes: Sizes, task: Task) -> Model:
-    return model.enrol(storage.as_trained(numbers, histories, sizes, task).to(model.device)).eval()
-
-
-def _new_user_advice() -> str:
-    ways = (
-        "--items"
-        if checks.on_command_line
-        else "recommend_for with their items, update with their rows"
-    )
-    return f"use {ways}, or {checks.option('unknown', 'popular')}"

@@ -5,12 +5,11 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.torch
@@ -20,7 +19,7 @@ from torch import Tensor
 from graphrec import __version__, folders
 from graphrec.data.catalogue import Catalogue
 from graphrec.data.events import Events
-from graphrec.data.feedback import Query, Sizes
+from graphrec.data.feedback import Sizes
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import offsets
 from graphrec.data.task import Task
@@ -30,50 +29,24 @@ from graphrec.models import Model
 from graphrec.models.added import Added
 from graphrec.models.base import restore
 from graphrec.serving import blueprint, migration, tables
+from graphrec.serving.contents import Contents, as_trained
 from graphrec.serving.index import Index
 
 FORMAT, VERSION = "graphrec-model", 2
 MANIFEST, TENSORS = "graphrec.json", "tensors.safetensors"
-#: The names of the Parquet files. The last two are there only with attributes.
-TABLES = ("users", "items", "interactions", "inherited", "training", "item-table", "user-table")
+#: The names of the Parquet files. All are always written, so that none outlives its model.
+TABLES = (
+    "users",
+    "items",
+    "interactions",
+    "inherited",
+    "training",
+    "item-attributes",
+    "user-attributes",
+)
 
 _MAX_MANIFEST_BYTES = 2**24
 _ADDED = "added/"
-
-
-@dataclass(frozen=True, eq=False)
-class Contents:
-    """What a folder holds, which is all that a ``Recommender`` serves from.
-
-    Attributes:
-        untrained: How many rows of the histories came after training, from ``val`` or ``update``.
-        arguments: Those of ``fit`` that say how the model was trained.
-        inherited: Rows that the model has learned from only through a warm start, and that the
-            histories cannot vouch for. ``evaluate`` refuses to score them.
-        catalogue: The attributes of items and users.
-        added: The items after the first ``sizes.num_items``, of which ``model`` knows nothing.
-    """
-
-    model: Model
-    users: Vocabulary
-    items: Vocabulary
-    histories: Events
-    history: pd.DataFrame
-    sizes: Sizes
-    task: Task
-    untrained: int = 0
-    arguments: dict[str, Any] = field(default_factory=dict)
-    index: Index | None = None
-    inherited: Interactions | None = None
-    catalogue: Catalogue = field(default_factory=Catalogue)
-    added: Added | None = None
-
-
-def as_trained(users: Tensor, rows: Events, sizes: Sizes, task: Task) -> Query:
-    """These people as a model of these ``sizes`` can know them: without added items."""
-    # A copy, so that what is worked out from the histories is not kept with them.
-    known = rows.values < sizes.num_items
-    return Query.of(users, replace(rows) if known.all() else rows.where(known), task)
 
 
 def check_target(path: str | os.PathLike[str]) -> None:
@@ -89,12 +62,30 @@ def check_target(path: str | os.PathLike[str]) -> None:
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Save ``contents`` in the folder ``path``."""
     check_target(path)
-    histories, index = replace(contents.histories), contents.index
-    everyone = as_trained(torch.arange(len(histories)), histories, contents.sizes, contents.task)
+    everyone = as_trained(contents, torch.arange(len(contents.users)))
     model, tensors = blueprint.describe(contents.model, everyone)
     tensors |= {} if contents.added is None else contents.added.state_dict(prefix=_ADDED)
-    tensors, shared = _unshared(tensors | ({"index": index.to_tensor()} if index else {}))
-    rows = histories.rows.numpy(), histories.values.numpy(), histories.times, histories.signals
+    tensors |= {} if contents.index is None else {"index": contents.index.to_tensor()}
+    tensors, shared = _unshared(tensors)
+    stored = {f"{name}.parquet": table for name, table in _tables(contents).items()}
+    with folders.replacing(path, MANIFEST) as folder:
+        try:
+            safetensors.torch.save_file(tensors, folder / TENSORS)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"could not write to {path}: {error}") from error
+        for file, table in stored.items():
+            pq.write_table(table, folder / file, use_dictionary=False)
+        # safetensors makes a file that only its owner can read.
+        (folder / TENSORS).chmod((folder / file).stat().st_mode)
+        files = {file: _fingerprint(folder / file) for file in (TENSORS, *stored)}
+        manifest = _manifest(contents) | {"model": model, "shared": shared, "files": files}
+        manifest["crc32"] = _checksum(manifest)
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+
+
+def _tables(contents: Contents) -> dict[str, pa.Table]:
+    events, catalogue = replace(contents.histories), contents.catalogue
+    rows = events.rows.numpy(), events.values.numpy(), events.times, events.signals
     stored = {
         "users": contents.users.to_arrow(),
         "items": contents.items.to_arrow(),
@@ -107,36 +98,24 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         items = contents.items.numbers(log.items)[log.item_numbers]
         stored["inherited"] = tables.of_rows(users, items, log._times)
     for role in ("item", "user"):
-        if (attributes := contents.catalogue.attributes(role)) is not None:
-            stored[f"{role}-table"] = tables.of_attributes(
-                attributes, contents.catalogue.lexicon(role)
-            )
-    files = [f"{name}.parquet" for name in stored]
-    with folders.replacing(path, MANIFEST) as folder:
-        try:
-            safetensors.torch.save_file(tensors, folder / TENSORS)
-        except safetensors.SafetensorError as error:
-            raise OSError(f"could not write to {path}: {error}") from error
-        for name, file in zip(stored, files, strict=True):
-            pq.write_table(stored[name], folder / file, use_dictionary=False)
-        # safetensors makes a file that only its owner can read.
-        (folder / TENSORS).chmod((folder / files[0]).stat().st_mode)
-        manifest = {
-            "format": FORMAT,
-            "format_version": VERSION,
-            "written_by": f"graphrec {__version__}",
-            "model": model,
-            "sizes": contents.sizes._asdict(),
-            "task": asdict(contents.task),
-            "arguments": blueprint.encode_arguments(contents.arguments),
-            "untrained": contents.untrained,
-            "positions": bool(histories.times and histories.times.counted_in),
-            "shared": shared,
-            "index_breadth": index.breadth if index else None,
-            "files": {name: _fingerprint(folder / name) for name in (TENSORS, *files)},
-        }
-        manifest["crc32"] = _checksum(manifest)
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        described = catalogue.attributes(role), catalogue.lexicon(role)
+        stored[f"{role}-attributes"] = tables.of_attributes(*described)
+    return stored
+
+
+def _manifest(contents: Contents) -> dict[str, Any]:
+    times = contents.histories.times
+    return {
+        "format": FORMAT,
+        "format_version": VERSION,
+        "written_by": f"graphrec {__version__}",
+        "sizes": contents.sizes._asdict(),
+        "task": asdict(contents.task),
+        "arguments": blueprint.encode_arguments(contents.arguments),
+        "untrained": contents.untrained,
+        "positions": bool(times and times.counted_in),
+        "index_breadth": contents.index.breadth if contents.index else None,
+    }
 
 
 def read(path: str | os.PathLike[str], given: Model | None) -> Contents:
@@ -175,42 +154,52 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
         stored = {name: pq.ParquetFile(folder / file).read() for name, file in files.items()}
         if version == 1:
             migration.from_version_1(manifest, tensors, stored)
+        return _contents(manifest, tensors, stored, given)
 
-        sizes, breadth = Sizes(**manifest["sizes"]), manifest["index_breadth"]
-        users, items = (Vocabulary.from_arrow(stored[name]) for name in ("users", "items"))
-        catalogue = _catalogue(stored, {"item": items.first(sizes.num_items), "user": users})
-        added = _added(tensors, catalogue, sizes)
-        owners, values, times, signals = tables.to_rows(stored["interactions"])
-        if not 0 <= values.min() <= values.max() < len(items) == sizes.num_items + len(added or ()):
-            raise ValueError("its files disagree on the items")
-        ptr = offsets(torch.from_numpy(np.bincount(owners, minlength=len(users))))
-        times = Times.positions(times.values) if times and manifest["positions"] else times
-        histories = Events.whole(ptr, torch.tensor(values), times, signals)
-        owners, values, times, _ = tables.to_rows(stored["inherited"])
-        return Contents(
-            blueprint.rebuild(manifest["model"], tensors, sizes, given),
-            users,
-            items,
-            histories,
-            stored["training"].to_pandas(),
-            sizes._replace(kinds=tuple(sizes.kinds)),
-            Task(**manifest["task"]),
-            manifest["untrained"],
-            blueprint.decode_arguments(manifest["arguments"]),
-            None if breadth is None else Index.from_tensor(tensors["index"], breadth),
-            Interactions._numbered((users, owners), (items, values), times)
-            if len(owners)
-            else None,
-            catalogue,
-            added,
-        )
+
+def _contents(
+    manifest: dict[str, Any],
+    tensors: dict[str, Tensor],
+    stored: dict[str, pa.Table],
+    given: Model | None,
+) -> Contents:
+    sizes, breadth = Sizes(**manifest["sizes"]), manifest["index_breadth"]
+    sizes = sizes._replace(kinds=tuple(sizes.kinds))
+    users, items = (Vocabulary.from_arrow(stored[name]) for name in ("users", "items"))
+    catalogue = _catalogue(stored, {"item": items.first(sizes.num_items), "user": users})
+    added = _added(tensors, catalogue, sizes)
+    owners, values, times, signals = tables.to_rows(stored["interactions"])
+    if not 0 <= values.min() <= values.max() < len(items) == sizes.num_items + len(added or ()):
+        raise ValueError("its files disagree on the items")
+    ptr = offsets(torch.from_numpy(np.bincount(owners, minlength=len(users))))
+    times = Times.positions(times.values) if times and manifest["positions"] else times
+    return Contents(
+        blueprint.rebuild(manifest["model"], tensors, sizes, given),
+        users,
+        items,
+        Events.whole(ptr, torch.tensor(values), times, signals),
+        stored["training"].to_pandas(),
+        sizes,
+        Task(**manifest["task"]),
+        manifest["untrained"],
+        blueprint.decode_arguments(manifest["arguments"]),
+        None if breadth is None else Index.from_tensor(tensors["index"], breadth),
+        _inherited(stored["inherited"], users, items),
+        catalogue,
+        added,
+    )
+
+
+def _inherited(table: pa.Table, users: Vocabulary, items: Vocabulary) -> Interactions | None:
+    owners, values, times, _ = tables.to_rows(table)
+    return Interactions._numbered((users, owners), (items, values), times) if len(owners) else None
 
 
 def _catalogue(stored: dict[str, pa.Table], ids: dict[str, Vocabulary]) -> Catalogue:
     catalogue = Catalogue({role: (None, own) for role, own in ids.items()})
-    for role in (role for role in ids if f"{role}-table" in stored):
-        attributes, lexicon = tables.to_attributes(stored[f"{role}-table"])
-        catalogue.tables[role], catalogue.lexicons[role] = (attributes, ids[role]), lexicon
+    for role, own in ids.items():
+        if found := tables.to_attributes(stored[f"{role}-attributes"]):
+            catalogue.tables[role], catalogue.lexicons[role] = (found[0], own), found[1]
     return catalogue
 
 

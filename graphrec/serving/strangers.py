@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphrec.data.attributes import Attributes
 from graphrec.data.catalogue import Catalogue
 from graphrec.data.clock import latest_span
 from graphrec.data.events import Events
@@ -36,12 +37,11 @@ class Strangers:
     histories: Events
     num_items: int
     users: Vocabulary
-    catalogue: Catalogue
+    table: Attributes | None
 
     def scorer(self, people: Any, count: int) -> Scorer:
-        """The scorer in which user ``n`` is the ``n``-th of ``count`` people, whose IDs may be given."""
-        table = self.catalogue.attributes("user")
-        if people is None or table is None or not table.describes(people).any():
+        """The scorer whose users are ``count`` people in turn. ``people`` has any IDs of theirs."""
+        if people is None or self.table is None or not self.table.describes(people).any():
             return Table(torch.ones(1, 1).expand(count, 1), self._counts)
         return _Regression(self, self._features(people))
 
@@ -65,10 +65,15 @@ class Strangers:
             (ridge := IterativeRidge(features.shape[1])).start(features, RIDGE)
         return ridge
 
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        """Not that of training, so that users and columns that came later count too."""
+        return Catalogue({"user": (self.table, self.users)})
+
     def _features(self, people: Any) -> Sparse:
         from scipy import sparse
 
-        terms, dense, _ = self.catalogue.features("user", people)
+        terms, dense, _ = self._catalogue.features("user", people)
         return Sparse.from_scipy(sparse.hstack([terms, sparse.csr_array(dense)], "csr"), CPU)
 
 

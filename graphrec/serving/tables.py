@@ -36,13 +36,16 @@ def to_rows(rows: pa.Table) -> tuple[np.ndarray, np.ndarray, Times | None, Signa
         zone = getattr(rows["time"][:0].to_pandas().dtype, "tz", None)
         times = Times(rows["time"].to_numpy(), zone)
     if notes := _notes(rows):
-        own = {n: np.array(rows[n]) for n in rows.column_names if n not in ("user", "item", "time")}
-        signals = Signals(**own, names=tuple(notes["names"]), source=notes["source"])  # type: ignore[arg-type]
+        names = set(rows.column_names) - {"user", "item", "time"}
+        own: dict[str, Any] = {name: np.array(rows[name]) for name in names}
+        signals = Signals(**own, names=tuple(notes["names"]), source=notes["source"])
     return rows["user"].to_numpy(), rows["item"].to_numpy(), times, signals
 
 
-def of_attributes(attributes: Attributes, lexicon: Lexicon | None) -> pa.Table:
+def of_attributes(attributes: Attributes | None, lexicon: Lexicon | None) -> pa.Table:
     """A row for each ID, with a list of its values in each column."""
+    if attributes is None or lexicon is None:
+        return pa.table({"id": pa.array([], pa.int64())})
     table, described = attributes.ids.to_arrow(), []
     for number, (name, column) in enumerate(attributes.columns.items()):
         column = column.take(column.owners.argsort(kind="stable"))
@@ -56,13 +59,15 @@ def of_attributes(attributes: Attributes, lexicon: Lexicon | None) -> pa.Table:
             vectors = pa.LargeListArray.from_arrays(ptr * width, column.vectors.ravel())
             table = table.append_column(f"vectors {number}", vectors)
         described.append({"name": name, "type": column.type, "width": width, "by": column.encoder})
-    notes = {"key": attributes.key, "columns": described, "lexicon": lexicon and lexicon.to_json()}
+    notes = {"key": attributes.key, "columns": described, "lexicon": lexicon.to_json()}
     return table.replace_schema_metadata({_NOTES: json.dumps(notes)})
 
 
-def to_attributes(table: pa.Table) -> tuple[Attributes, Lexicon]:
+def to_attributes(table: pa.Table) -> tuple[Attributes, Lexicon] | None:
     """The inverse of :func:`of_attributes`."""
-    notes, columns = _notes(table), {}
+    if not (notes := _notes(table)):
+        return None
+    columns = {}
     for number, about in enumerate(notes["columns"]):
         lists = table[f"values {number}"].combine_chunks()
         owners, values = np.array(pc.list_parent_indices(lists)), np.array(lists.flatten())

@@ -144,9 +144,8 @@ def fit_and_score(
             fitted = learn(model, fold, options)
         rec = fitted.serving(fold)
     if warm_start is not None:
-        rec = warm.with_added(
-            warm_start, replace(rec, inherited=warm.inherited(warm_start, new, rec))
-        )
+        rec = warm.with_added(warm_start, rec, fold.val)
+        rec = replace(rec, inherited=warm.inherited(warm_start, new, rec))
     return rec, fitted.score
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import torch
 
 from graphrec import checks
 from graphrec.data import Interactions, arrays, split
@@ -15,6 +16,7 @@ from graphrec.data.feedback import Feedback
 from graphrec.data.interactions import require_times
 from graphrec.data.matching import pairs_in
 from graphrec.data.task import Task
+from graphrec.serving import Recommender
 from graphrec.training.options import Options
 from graphrec.training.validation import Validation
 
@@ -67,6 +69,12 @@ class Fold:
         """:attr:`validation`, where that is known to exist."""
         assert self.validation is not None
         return self.validation
+
+    def score_of(self, rec: Recommender) -> float:
+        """The held-out score of the lists that ``rec``, whose rows are ``train``, serves."""
+        lists = rec.rank(self.judging.query.users.cpu(), self.judging.depth).items
+        places = np.append(self.train.items.numbers(rec.items), -1)  # Added items are out of order.
+        return float(self.judging.per_user(torch.from_numpy(places)[lists]).mean())
 
 
 def aim_for(log: Interactions, asked: Aim | None, horizon: Duration | None, otherwise: Aim) -> Aim:

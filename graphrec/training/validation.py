@@ -61,7 +61,8 @@ class Validation:
         pairs = users[users >= 0], torch.from_numpy(items[val.item_numbers])[users >= 0]
         truth = Ragged.from_pairs(*pairs, train.num_users).distinct()
 
-        users = truth.lengths.nonzero().squeeze(1)
+        # A user who has liked nothing is not served by the model.
+        users = (truth.lengths * data.histories.lengths.cpu()).nonzero().squeeze(1)
         users = users[torch.randperm(len(users), generator=seeded(0))]
         within = truth.lengths[users].cumsum(0) <= MAX_PAIRS
         count = min(max(int(within.sum()), 2000), max(MAX_SCORES // train.num_items, 1000))

@@ -10,7 +10,8 @@ from graphrec.data import Interactions, Vocabulary, signals
 from graphrec.data.matching import are_known, has_moments, keys_in, rows_in
 from graphrec.models import Model
 from graphrec.models.composite import Composite
-from graphrec.serving import Recommender
+from graphrec.serving import Recommender, arrivals
+from graphrec.serving.contents import with_rows
 
 #: A new log replaces a period unless it lacks more than this many times the rows that it has there,
 #: and more than a few.
@@ -51,9 +52,19 @@ def grown(
     return train, val
 
 
-def with_added(old: Recommender, rec: Recommender) -> Recommender:
-    """``rec`` with the items that were added to ``old``, as far as it has not learned them."""
-    return rec._with_items(Vocabulary(old.items.ids[old.sizes.num_items :])) if old.added else rec
+def with_added(old: Recommender, rec: Recommender, val: Interactions | None = None) -> Recommender:
+    """``rec`` with the items that were added to ``old``, as far as it has not learned them.
+
+    Args:
+        val: The rows that ``rec`` was validated on, of which it has set aside those of such items.
+    """
+    if old.added is None:
+        return rec
+    rec = arrivals.with_items(rec, Vocabulary(old.items.ids[old.sizes.num_items :]))
+    if val is None:
+        return rec
+    later = rec.items.numbers(val.items) >= rec.sizes.num_items
+    return with_rows(rec, val.take(later[val.item_numbers]))
 
 
 def _grown(
@@ -80,7 +91,7 @@ def _before(stored: Interactions, new: Interactions) -> Interactions:
     times, others = np.asarray(stored.times), np.asarray(new.times)
     replaced = times >= others.min()
     lost = replaced.copy()
-    lost[replaced] = ~rows_in(stored.take(replaced), new)
+    lost[replaced] = ~_among(stored.take(replaced), new)
     # An export of a period has about as many rows as were stored for it. A few late ones do not.
     if int(lost.sum()) > max(MAX_LOSS * int((others <= times.max()).sum()), FEW_ROWS):
         return stored.take(~replaced | lost)
@@ -95,26 +106,37 @@ def _before(stored: Interactions, new: Interactions) -> Interactions:
 
 def _repeated_in(stored: Interactions, new: Interactions) -> np.ndarray:
     """A mask of each pair's latest stored rows, as many as ``new`` has of that pair and sort."""
-    keys, theirs = keys_in(stored, new), new.pair_keys()
-    if both := signals.merged(
-        stored._signals, new._signals, np.arange(len(stored) + len(new)) < len(stored)
-    ):
-        # A purchase does not repeat a view, nor a return a purchase.
-        sorts = np.zeros(len(stored) + len(new), np.int64) + (
-            0 if both.kinds is None else both.kinds
-        )
-        sorts = 2 * sorts + (0 if both.weights is None else both.weights < 0)
-        keys, theirs = np.split(
-            np.append(keys, theirs) * 2 * signals.MAX_KINDS + sorts, [len(keys)]
-        )
-    theirs = np.sort(theirs)
+    (own, others), width = _sorts(stored, new), 2 * signals.MAX_KINDS
+    keys, theirs = keys_in(stored, new) * width + own, np.sort(new.pair_keys() * width + others)
     counts = theirs.searchsorted(keys, side="right") - theirs.searchsorted(keys)
     return pd.Series(keys).groupby(keys).cumcount(ascending=False).to_numpy() < counts
 
 
+def _among(log: Interactions, other: Interactions) -> np.ndarray:
+    """``rows_in``, where a row matches only one of its own sort."""
+    (own, others), found = _sorts(log, other), np.zeros(len(log), dtype=bool)
+    for sort in np.intersect1d(own, others):
+        found[own == sort] = rows_in(log.take(own == sort), other.take(others == sort))
+    return found
+
+
+def _sorts(first: Interactions, second: Interactions) -> list[np.ndarray]:
+    """A number for the sort of each row: a purchase does not repeat a view, nor a return either.
+
+    Kinds count only if both logs have them.
+    """
+    sorts = np.zeros(len(first) + len(second), np.int16)
+    both = signals.merged(first._signals, second._signals, np.arange(len(sorts)) < len(first))
+    if both is not None and both.kinds is not None and first.kinds and second.kinds:
+        sorts += 2 * both.kinds
+    if both is not None and both.weights is not None:
+        sorts += both.weights < 0
+    return np.split(sorts, [len(first)])
+
+
 def learned_by(old: Recommender, val: Interactions) -> np.ndarray:
     """A mask of the rows of ``val`` that the weights of ``old`` have been trained on."""
-    seen = rows_in(val, old.task.had(old.to_log()))
+    seen = _among(val, old.to_log())
     # As many rows as it has only served may be just those, as when it had the same ``val``.
     seen &= seen.sum() > old.untrained
     seen |= False if old.inherited is None else rows_in(val, old.inherited)
@@ -124,7 +146,7 @@ def learned_by(old: Recommender, val: Interactions) -> np.ndarray:
 def inherited(old: Recommender, new: Interactions, rec: Recommender) -> Interactions | None:
     """The rows that ``rec``, fitted to ``new``, knows only through ``old`` and cannot date."""
     start = None if new.times is None else new.times.min()
-    seen, stored, new = map(old.task.had, (old.to_log(), rec.to_log(), new))
+    seen, stored, new = map(rec.task.had, (old.to_log(), rec.to_log(), new))
     seen._signals = seen.attributes = seen.user_attributes = None
     if has_moments(seen, new):
         seen = seen.take(np.asarray(seen.times) >= start)

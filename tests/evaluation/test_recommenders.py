@@ -67,3 +67,37 @@ def test_a_test_log_of_strangers_is_an_error():
 def test_an_unfitted_model_is_an_error():
     with pytest.raises(TypeError, match="what fit returns"):
         gr.evaluate(gr.Popularity(), log_of(u="a"))
+
+
+def events(rows):
+    frame = pd.DataFrame(rows, columns=["user", "item", "kind", "weight", "liked"])
+    return gr.Interactions.from_frame(frame)
+
+
+def test_only_liked_pairs_of_a_target_kind_are_hits():
+    train = [("u", "a", "view", 1, True), ("w", "e", "cart", 1, True)]
+    train += [(user, item, "buy", 1, True) for item in "abcd" for user in "vxy"]
+    rec = gr.fit(gr.Popularity(), events(train), target=["buy", "cart"])
+    test = [("u", "a", "view", 1, True), ("u", "b", "buy", 1, False), ("u", "c", "buy", 1, True)]
+    test += [
+        ("u", "c", "return", -1, True),
+        ("u", "d", "buy", 1, True),
+        ("w", "a", "view", 1, True),
+    ]
+    test, lists = events(test), rec.recommend()
+    # u's list is a, b, c, d, e, and w has no answer.
+    for report in (gr.evaluate(rec, test), gr.evaluate(lists, test, target="buy")):
+        assert (report["mrr@20"], report["recall@20"], report.num_users) == (1 / 4, 1, 1)
+    assert (
+        gr.evaluate(lists, test)["mrr@20"] == gr.evaluate(rec, test, target="view")["mrr@20"] == 1
+    )
+    assert gr.evaluate(rec, log_of(u="b"))["mrr@20"] == 1 / 2
+    with pytest.raises(ValueError, match="never occurs"):
+        gr.evaluate(rec, events([("u", "a", "view", 1, True)]))
+
+
+def test_a_pair_that_was_disliked_stays_hidden_and_is_counted():
+    train = [("u", "a", "buy", 1, False), ("v", "a", "buy", 1, True), ("v", "b", "buy", 1, True)]
+    rec = gr.fit(gr.Popularity(), events(train), repeats=True)
+    report = gr.evaluate(rec, log_of(u="ab"))
+    assert (report["recall@20"], report.seen_targets) == (1 / 2, 1)

@@ -110,3 +110,18 @@ def test_each_run_resumes_from_its_own_checkpoint(tiny, tmp_path):
     pd.testing.assert_frame_equal(*tables)
     with pytest.raises(TypeError, match=r"seeds=\[3\]"):
         gr.compare(models, tiny, seed=3)
+
+
+def test_every_group_counts_only_answers():
+    train, val, test = gr.split.by_time(gr.datasets.synthetic(150, 60, rich=True))
+    table = gr.compare([gr.EASE()], (train, val, test), seeds=1, target="purchase")
+    table = table.query("metric == 'recall@20'").set_index("group")
+    report = gr.evaluate(gr.fit(gr.EASE(), train, val, target="purchase"), test)
+    assert table.loc["all", "mean"] == pytest.approx(report["recall@20"])
+    thirds = table[table.index.str.endswith("users")]
+    assert thirds["users"].sum() == report.num_users
+    assert np.average(thirds["mean"], weights=thirds["users"]) == pytest.approx(report["recall@20"])
+
+    shares = gr.data_efficiency([gr.EASE()], (train, val, test), [0.5, 1], 1, 20, target="purchase")
+    half, whole = shares.query("metric == 'ndcg@20'")["value"]
+    assert 0 < half < whole == pytest.approx(report["ndcg@20"])

@@ -67,3 +67,11 @@ def test_mistakes_are_named(tiny, monkeypatch):
 def test_a_search_in_another_librarys_terms_is_explained(tiny, option):
     with pytest.raises(TypeError, match="space"):
         gr.tune(gr.EASE(), *tiny[:2], **option)
+
+
+def test_trials_are_scored_on_the_target():
+    train, val, _ = gr.split.per_user(gr.datasets.synthetic(150, 60, rich=True), val=0.2)
+    result = gr.tune(gr.EASE(), train, val, trials=2, target="purchase", refit=True)
+    lists = gr.fit(result.model, train, **result.arguments).recommend(k=20)
+    assert result.score == pytest.approx(gr.evaluate(lists, val, target="purchase")["ndcg@20"])
+    assert result.recommender.target == ("purchase",)

@@ -24,6 +24,8 @@ FILES = (
     "interactions.parquet",
     "inherited.parquet",
     "training.parquet",
+    "item-attributes.parquet",
+    "user-attributes.parquet",
 )
 
 

@@ -6,7 +6,9 @@ import torch
 
 import graphrec as gr
 from graphrec.data.task import Task
-from graphrec.training.holdout import hold_out
+from graphrec.training import warm
+from graphrec.training.holdout import Fold, hold_out
+from graphrec.training.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore:the new log replaces")
 LOG = gr.datasets.synthetic(60, 40, 900)
@@ -176,3 +178,65 @@ def test_holding_out_never_splits_a_basket(aim):
     train, val = (part.to_frame() for part in hold_out(log, aim, Task(), seed=0))
     assert len(val) > val["user"].nunique() > 30
     assert (val["time"] > val["user"].map(train.groupby("user")["time"].max()).fillna(0)).all()
+
+
+def events(text, **columns):
+    """``"u a buy 1, v b view 1"`` has the user, item, kind and weight of two rows."""
+    frame = pd.DataFrame(
+        map(str.split, text.split(",")), columns=["user", "item", "kind", "weight"]
+    )
+    return gr.Interactions.from_frame(frame.assign(**columns))
+
+
+def test_without_times_a_row_replaces_only_one_of_its_own_sort():
+    old = gr.fit(gr.EASE(), events("u a view 1, u b buy 1, v a buy 2"), target="buy")
+    new = gr.fit(gr.EASE(), events("u a buy 1, u b buy -1, v a buy 5"), warm_start=old)
+    assert rows(new).to_numpy().tolist() == [
+        ["u", "a", 1, "view"],
+        ["u", "b", 1, "buy"],
+        ["u", "a", 1, "buy"],
+        ["u", "b", -1, "buy"],
+        ["v", "a", 5, "buy"],
+    ]
+
+
+def test_a_purchase_does_not_stand_for_a_view_of_the_same_time():
+    old = gr.fit(gr.EASE(), events("u b buy 1, u a view 1, u a buy 1", time=[1, 2, 2]))
+    with pytest.warns(UserWarning, match="lacks 1 of them"):
+        gr.fit(gr.EASE(), events("u a buy 1", time=2), warm_start=old)
+
+
+def test_learned_validation_rows_are_found_among_rows_of_other_kinds():
+    log = gr.datasets.synthetic(60, 40, 900, rich=True)
+    train, val, test = gr.split.by_time(log, val=0.2, test=0.15)
+    # It has been trained on more rows of val than it has only served, but on fewer purchases.
+    old = mf(train + val, val=test, target="purchase")
+    assert val.kinds["purchase"] < old.untrained < len(val)
+    assert warm.learned_by(old, val).all()
+
+
+def test_what_was_evidence_for_a_warm_start_cannot_test_a_model_with_that_target():
+    old = mf(
+        events("u a buy 1, v b buy 1, u b view 1, v a view 1", time=[1, 2, 3, 4]), target="buy"
+    )
+    new = mf(events("v a view 1", time=3), warm_start=old, target="view")
+    with pytest.raises(ValueError, match="had seen 1 of the 1 test rows"):
+        gr.evaluate(new, events("u b view 1", time=3))
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("aim", ["top-n", "next-item", "future"])
+def test_held_out_answers_are_neither_trained_on_nor_lost(aim, repeats):
+    log = gr.datasets.synthetic(80, 60, 1500, rich=True, repeats=0.2 * repeats)
+    task = Task(repeats, "purchase")
+    train, val = hold_out(log, aim, task, seed=0)
+    before, held = (part.to_frame().query("kind == 'purchase'") for part in (train, val))
+    assert len(before) + len(held) == log.kinds["purchase"]
+    assert before.merge(held, on=["user", "item", "time"][: 2 + repeats]).empty
+
+    rec = gr.fit(gr.EASE(), train, repeats=repeats, target="purchase")
+    fold = Fold(train, val, Options(task=task))
+    liking = [user for user in rec.users.ids if len(rec.explain(user, rec.items.ids[0]))]
+    expected = gr.evaluate(rec, val).per_user["ndcg@20"].reindex(liking).mean()
+    assert fold.judging(rec.model) == pytest.approx(expected, abs=1e-3)
+    assert fold.score_of(rec) == pytest.approx(expected)
