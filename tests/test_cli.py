@@ -3,6 +3,7 @@ import io
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -106,6 +107,70 @@ def test_repeats_and_the_nightly_run(run, shop):
         assert len(lists.merge(seen.drop_duplicates())) == own
 
 
+@pytest.fixture
+def rich(run, tmp_path, monkeypatch):
+    """A working folder whose ``model`` was fitted with all kinds of columns, and what it said."""
+    monkeypatch.chdir(tmp_path)
+    log = gr.datasets.synthetic(80, rich=True)
+    past, _, later = gr.split.by_time(log, val=0)
+    for name, part in (("log.csv", past), ("later.csv", later)):
+        rows = part.to_frame().rename(columns={"weight": "pieces", "kind": "event"})
+        rows.assign(stars=1 + 4 * rows.pop("liked")).to_csv(name, index=False)
+    log.attributes.to_frame().to_csv("items.csv", index=False)
+    log.user_attributes.to_frame().to_csv("users.csv", index=False)
+    line = "fit log.csv --out model --model attribute-knn --weight pieces --kind event "
+    line += "--target purchase --attributes items.csv --text title --user-attributes users.csv"
+    code, output, errors = run(*line.split(), "--liked", "stars >= 4")
+    assert (code, errors) == (0, "")
+    return past, later, output
+
+
+def test_fit_evaluate_and_add_items_with_all_kinds_of_columns(run, rich):
+    past, later, output = rich
+    assert "tags (category), price (number), title (text), look (vector)" in output
+    rec = gr.fit(gr.AttributeKNN(), past, target="purchase")
+    pd.testing.assert_frame_equal(gr.load("model").recommend(), rec.recommend())
+    assert run("evaluate", "model", "later.csv") == (0, f"{gr.evaluate(rec, later)}\n", "")
+    new = len(past.attributes.ids) - past.num_items
+    assert run("add-items", "model", "items.csv")[1].startswith(f"Added {new} items")
+    assert len(gr.load("model").items) == len(past.attributes.ids)
+
+
+def test_a_later_file_may_lack_the_columns_of_the_model(run, rich):
+    rows = pd.read_csv("later.csv").drop(columns=["stars", "pieces"])
+    rows.to_csv("bare.csv", index=False)
+    expected = gr.evaluate(gr.load("model"), gr.Interactions(rows, time="time", kind="event"))
+    code, output, errors = run("evaluate", "model", "bare.csv")
+    assert (code, output) == (0, f"{expected}\n")
+    assert re.fullmatch(".*warning.*'pieces'.*--weight.*\n.*'stars'.*--liked.*\n", errors)
+    assert run("evaluate", "model", "bare.csv", "--weight", "", "--liked", "") == (0, output, "")
+    assert run("evaluate", "model", "bare.csv", "--weight", "pieces")[0] == 1
+    rows.drop(columns="event").to_csv("bare.csv", index=False)
+    code, _, errors = run("fit", "bare.csv", "--warm-start", "model", "--out", "model")
+    assert code == 1
+    assert re.search("error: the target is purchase.*--kind\n", errors)
+
+
+def test_a_warm_start_reads_a_new_table_as_the_old_one(run, rich):
+    line = "fit later.csv --warm-start model --out model --attributes items.csv"
+    assert run(*line.split())[0] == 0
+    log = gr.load("model").to_log()
+    assert log.attributes.columns["title"].type == "text"
+    assert log.kinds == (rich[0] + rich[1]).kinds
+
+
+def test_a_saved_position_is_not_applied_to_a_file_with_names(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("log.dat").write_text("1::1::5\n1::2::5\n2::1::5\n")
+    Path("later.dat").write_text("2::2::1\n")
+    Path("later.csv").write_text("user,item,shop\n2,2,1\n")
+    positions = ["--user", 0, "--item", 1]
+    run("fit", "log.dat", "--out", "model", "--model", "ease", "--liked", "2 > 3", *positions)
+    assert "no pair of the log is liked" in run("evaluate", "model", "later.dat", *positions)[2]
+    code, _, errors = run("evaluate", "model", "later.csv")
+    assert (code, "the column 2" in errors) == (0, True)
+
+
 def test_fit_saves_a_model_even_if_nothing_can_be_held_out(run, tmp_path):
     (file := tmp_path / "log.csv").write_text("user,item,time\nu,a,1\nu,a,2\nv,b,3\n")
     arguments = ["--out", tmp_path / "new", "--model", "ease", "--task", "next-item"]
@@ -170,6 +235,16 @@ def test_any_text_survives_being_written_and_read(tmp_path_factory, ids):
         ("fit log.csv --out new --k-core 999", "999-core is empty"),
         ("fit log.csv --out new --epochs 3", "needs --model"),
         ("fit log.csv --out . --model ease", "left alone"),
+        ("fit log.csv --out new --weight pieces", "no column 'pieces'.* set --weight to"),
+        ("fit log.csv --out new --model ease --target buy", "--target names.* set --kind to"),
+        ("fit log.csv --out new --text title", "need --attributes"),
+        ("fit log.csv --out new --attributes log.csv --attributes-id x", "set --attributes-id to"),
+        ("fit log.csv --out new --user-attributes log.csv --user-text x", "set --user-text to"),
+        (
+            "fit log.csv --out new --user-attributes log.csv --user-attributes-id time",
+            "share no ID.* set --user-attributes-id to",
+        ),
+        ("add-items model later.csv --item x", "set --attributes-id to"),
         ("recommend nowhere", "nowhere"),
         ("recommend model -k 0", "k must be at least 1"),
         ("recommend model --user nobody", "nobody.*--unknown popular"),

@@ -68,7 +68,8 @@ def described(log: Interactions, options: Namespace, old: "Recommender | None") 
         names = ("attributes", "attributes_id", "text")
         file, key, text = (getattr(options, prefix + name) for name in names)
         if file is not None:
-            like, encoder = old and old.catalogue.attributes(role), text and options.encoder
+            like = old.catalogue.attributes(role) if old else None
+            encoder = options.encoder if text else None
             table = Attributes.of(file, role, key, text, encoder, like, log.columns.get(role))
             log = log._with_table(table, role)
         elif text or key is not None:

@@ -14,7 +14,7 @@ from graphrec.data import columns, text
 from graphrec.data.reading import catalogues
 from graphrec.data.reading.values import Parser
 from graphrec.data.values import Column
-from graphrec.data.vocabulary import Vocabulary, spelling
+from graphrec.data.vocabulary import Vocabulary, folded, spelling
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -149,20 +149,22 @@ class Attributes:
         from scipy import sparse
 
         size = len(self.ids) + 1  # The last row is that of unknown IDs.
-        keys, labels, nodes, parts = [], [], [], [sparse.csr_array((size, 0), dtype=np.float32)]
+        keys: list[str] = []
+        labels: list[Any] = []
+        nodes, parts = [], [sparse.csr_array((size, 0), dtype=np.float32)]
         for name, column in self.columns.items():
             if column.type == "vector":
                 continue
-            own, counts = (text.words if column.type == "text" else _names)(column, size)
-            mark = ":" if column.type == "text" else "="
-            spelled = [f"{name}{mark}{spelling(one)}" for one in own]
-            keys += map(str.casefold, spelled)
+            is_text = column.type == "text"
+            own, counts = text.words(column, size) if is_text else _names(column, size)
+            spelled = [f"{name}{':' if is_text else '='}{spelling(one)}" for one in own]
+            keys += map(str.lower if is_text else folded, spelled)
             # Brand 3 and category 3 are different attributes.
-            labels += spelled if len(self.columns) > 1 or column.type == "text" else own
+            labels += spelled if is_text or len(self.columns) > 1 else own
             nodes += [column.type != "number" or column.whole.all()] * len(own)
             parts.append(counts)
         counts = sparse.hstack(parts, "csr")
-        return Terms(pd.Index(keys, dtype=str), pd.Index(labels), counts, np.array(nodes, bool))
+        return Terms(pd.Index(keys, dtype="str"), pd.Index(labels), counts, np.array(nodes, bool))
 
 
 def _parse(
@@ -182,7 +184,7 @@ def _names(column: Column, size: int) -> tuple[list[Any], "csr_array"]:
 
     column = column.take(column.whole).as_categories() if column.type == "number" else column
     found, codes = Vocabulary.encode(column.values)
-    alike, _ = pd.Index([str(spelling(one)).casefold() for one in found.ids.tolist()]).factorize()
+    alike, _ = pd.Index([folded(str(spelling(one))) for one in found.ids.tolist()]).factorize()
     first = np.unique(alike, return_index=True)[1]
     entries = np.ones(len(codes), np.float32), (column.owners, alike[codes])
     return found.ids[first].tolist(), csr_array(entries, (size, len(first))).sign()

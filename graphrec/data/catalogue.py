@@ -68,7 +68,8 @@ class Catalogue:
     @cached_property
     def nodes(self) -> tuple[dict[str, np.ndarray], pd.Index]:
         """Each role's ``[2, edges]`` to attribute nodes, and the labels of those."""
-        edges, labels = {}, []
+        edges: dict[str, np.ndarray] = {}
+        labels: list[Any] = []
         for role, (attributes, ids) in self.tables.items():
             if attributes is not None:
                 terms, rows = attributes.terms, attributes.ids.numbers(ids)

@@ -67,10 +67,11 @@ class Events(Ragged):
         return self._part(offsets(kept.long())[self.ptr], kept.nonzero()[:, 0])
 
     def _part(self, ptr: Tensor, rows: Tensor | slice) -> "Events":
-        chosen = rows
+        chosen: Any = rows
         if isinstance(rows, Tensor) and (self.times or self.signals):
             chosen = rows.numpy(force=True)
-        times, signals = (part and part.take(chosen) for part in (self.times, self.signals))
+        times = self.times and self.times.take(chosen)
+        signals = self.signals and self.signals.take(chosen)
         return Events(ptr, self.values[rows], times, self.clock, signals)
 
     def to(self, device: torch.device | str) -> "Events":
@@ -94,7 +95,7 @@ class Events(Ragged):
     @cached_property
     def aimed(self) -> Tensor | None:
         """A mask of the rows of a target kind; ``None`` if there is no target."""
-        mask = self.signals and self.signals.among(self.signals.target)
+        mask = self.signals.among(self.signals.target) if self.signals else None
         return None if mask is None else self._tensor(mask)
 
     @cached_property
@@ -120,7 +121,7 @@ class Events(Ragged):
         return self._strengths(self.pair_numbers.numpy(force=True), len(self.pairs[1]))
 
     def _strengths(self, groups: np.ndarray, count: int) -> Tensor | None:
-        found = self.signals and self.signals.strengths(groups, count)
+        found = self.signals.strengths(groups, count) if self.signals else None
         return None if found is None else self._tensor(found.astype(np.float32))
 
     def _tensor(self, array: np.ndarray) -> Tensor:

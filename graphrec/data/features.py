@@ -1,6 +1,6 @@
 """Attributes as the rows of numbers that models read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -105,7 +105,7 @@ class Lexicon:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Lexicon":
         """The inverse of :meth:`to_json`."""
-        return cls(**fields | {"rarity": pd.Series(fields["rarity"], dtype=float)})
+        return replace(cls(**fields), rarity=pd.Series(fields["rarity"], dtype=float))
 
 
 def _centred(attributes: Attributes, name: str, centre: list[float]) -> np.ndarray:
@@ -118,7 +118,7 @@ def _centred(attributes: Attributes, name: str, centre: list[float]) -> np.ndarr
                 f"the column {name!r} holds {column.form}, and the model was fitted to vectors of "
                 f"{len(centre)}: fit it again"
             )
-        vectors[column.owners] = column.vectors - np.float32(centre)
+        vectors[column.owners] = column.vectors - np.array(centre, np.float32)
     return vectors
 
 

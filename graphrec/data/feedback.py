@@ -144,7 +144,7 @@ class Feedback:
         from graphrec.data import graphs  # importing PyG takes seconds, and few models need it
 
         edge_index, kinds = torch.stack([self.seen.rows, self.seen.values]), self.sizes.kinds
-        present = self.histories.by_kind(len(kinds)).T > 0 if kinds else []
+        present = (self.histories.by_kind(len(kinds)).T > 0).unbind() if kinds else ()
         edges = {kind: edge_index[:, own] for kind, own in zip(kinds, present, strict=True)}
         graph = graphs.assemble(edges or {graphs.ANY: edge_index}, *self.sizes[:2], self.catalogue)
         return graph.to(self.device)

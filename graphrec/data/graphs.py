@@ -28,9 +28,9 @@ def assemble(
     graph["user"].num_nodes, graph["item"].num_nodes = num_users, num_items
     for kind, edge_index in edges.items():
         graph["user", kind, "item"].edge_index = edge_index
-    for role, edge_index in described.items():
+    for role, ends in described.items():
         graph["attribute"].num_nodes = len(labels)
-        graph[role, "has", "attribute"].edge_index = torch.from_numpy(edge_index)
+        graph[role, "has", "attribute"].edge_index = torch.from_numpy(ends)
     return graph
 
 

@@ -336,9 +336,9 @@ class Interactions:
 
     @classmethod
     def from_hetero(cls, graph: "HeteroData") -> "Interactions":
-        """The log of a graph's edges from ``"user"`` to ``"item"`` nodes.
+        """The log of a graph's edges from ``"user"`` to ``"item"`` nodes, and their attributes.
 
-        Nodes without ``ids`` have their numbers as IDs.
+        Several edge types become kinds. Nodes without ``ids`` have their numbers as IDs.
         """
         from graphrec.data import graphs
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from graphrec.checks import option
 from graphrec.data.arrays import interleave
+from graphrec.data.vocabulary import folded
 
 #: Each kind is an edge type and a few features. A column with more values holds something else.
 MAX_KINDS = 64
@@ -61,8 +62,8 @@ class Signals:
 
     def places(self, kinds: Sequence[str]) -> np.ndarray:
         """The number of each of ``kinds``, whatever its case, or -1."""
-        known = {name.casefold(): place for place, name in enumerate(self.names)}
-        return np.array([known.get(kind.casefold(), -1) for kind in kinds], dtype=np.int8)
+        known = {folded(name): place for place, name in enumerate(self.names)}
+        return np.array([known.get(folded(kind), -1) for kind in kinds], dtype=np.int8)
 
     def filled(self, other: "Signals", count: int) -> "Signals":
         """These ``count`` rows with all the columns of ``other``, and its numbers for kinds."""

@@ -9,7 +9,7 @@ import numpy as np
 from graphrec.checks import option
 from graphrec.data.interactions import Interactions
 from graphrec.data.verdicts import Verdicts
-from graphrec.data.vocabulary import spelling
+from graphrec.data.vocabulary import folded, spelling
 
 #: One kind of event, or several.
 Target: TypeAlias = str | Iterable[str]
@@ -39,17 +39,17 @@ class Task:
         """This task as ``log`` spells its kinds, if the log has something to learn it from."""
         task = self
         if self.target is not None:
-            if not (kinds := {name.casefold(): name for name in log.kinds}):
+            if not (kinds := {folded(name): name for name in log.kinds}):
                 raise ValueError(
                     f"{option('target')} names kinds of event, and the log has none: "
                     f"set {option('kind')} to the column that holds them"
                 )
-            if missing := [name for name in self.target if name.casefold() not in kinds]:
+            if missing := [name for name in self.target if folded(name) not in kinds]:
                 raise ValueError(
                     f"the target {missing[0]!r} never occurs: the log's kinds are "
                     f"{', '.join(map(repr, log.kinds))}"
                 )
-            task = Task(self.repeats, [kinds[name.casefold()] for name in self.target])
+            task = Task(self.repeats, [kinds[folded(name)] for name in self.target])
         if not task.answering(log).any():
             raise ValueError(
                 f"no pair of the log is liked: check {option('liked')}, and that "

@@ -63,7 +63,7 @@ class Column:
     def then(self, later: "Column", named: np.ndarray, replacing: bool, name: str) -> "Column":
         """This column, brought up to date by a ``later`` table of the IDs ``named``."""
         types = {self.type, later.type}
-        stale = named if replacing else [] if types == {"category"} else later.owners
+        stale = named if replacing else named[:0] if types == {"category"} else later.owners
         kept = self.take(~np.isin(self.owners, stale))
         if not (len(kept.owners) and len(later.owners)):
             return later if len(later.owners) else kept

@@ -1,6 +1,7 @@
 """The map between the caller's IDs and the numbers that models use."""
 
 import ast
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
@@ -188,6 +189,11 @@ def spelling(one: Any) -> str | None:
     if one is None or one is pd.NA or one != one:
         return None
     return str(_python(one))
+
+
+def folded(name: str) -> str:
+    """The text by which a kind or a category is matched: case and Unicode form do not count."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _parse(text: str, kind: str) -> Any:

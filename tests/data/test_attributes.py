@@ -154,6 +154,8 @@ def test_any_list_of_text_survives_being_written(members):
         ([2**53 + 1, 5], "category", [2**53 + 1]),
         ([1e18, 5.0], "number", [1e18]),
         (pd.Categorical([3, 5]), "category", [3]),
+        (["1.500", "2.000"], "number", [1.5]),
+        (["15.01.2024", "16.01.2024"], "category", ["15.01.2024"]),
         (["4,5", "NA", "-"], "number", [4.5]),
         ([Decimal("4.50"), None], "number", [4.5]),
         (pd.to_timedelta(["90s", None]), "number", [90]),
@@ -167,12 +169,22 @@ def test_any_list_of_text_survives_being_written(members):
         (["[ 1.  2.\n -3.]", "NA", "[nan nan nan]"], "vector", [[1, 2, -3]]),
         (["[np.float32(0.5), np.float32(2.5e-01)]"], "vector", [[0.5, 0.25]]),
         ([np.float32([0.5, 1]), (2, 3.0)], "vector", [[0.5, 1]]),
+        (["tensor([0.5000, 1.0000], dtype=torch.float16)"], "vector", [[0.5, 1]]),
         (["0.5|1", "2|3"], "vector", [[0.5, 1]]),
     ],
 )
 def test_the_type_of_a_column(cells, type, first):
     found, values = parsed(cells)
     assert (found, values[1]) == (type, first)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_the_commas_of_long_vectors_are_no_delimiter(file, delimiter):
+    vectors = np.random.default_rng(0).normal(size=(3, 600)).astype(np.float32)
+    path = file(frame_of(vectors.tolist()).to_csv(sep=delimiter, index=False))
+    np.testing.assert_array_equal(
+        LOG.with_attributes(path).attributes.columns["x"].vectors, vectors
+    )
 
 
 def test_several_rows_of_one_id():
@@ -183,7 +195,7 @@ def test_several_rows_of_one_id():
     assert parsed(["a", " a", None, "b"], ids, text="x") == ("text", {1: ["a"], 2: ["b"]})
 
 
-@pytest.mark.parametrize("stray", ["ask", "$5.99", "1,200"])
+@pytest.mark.parametrize("stray", ["ask", "$5.99", "1,200", "１"])
 def test_a_stray_cell_among_numbers_is_named(stray):
     with pytest.warns(UserWarning, match="'x' is read as categories") as caught:
         assert parsed(["4.5", stray, "3"])[0] == "category"
@@ -221,6 +233,7 @@ def test_a_bad_table_is_refused_with_its_cause(frame, options, cause):
     [
         ("0::Up (2009)::a|b\n1::It, too::c\n", "m.dat", 0, {0: ["a", "b"], 1: ["c"]}),
         ("code,x\n1,Book\n2,Item\n", "a.csv", 0, {1: ["Book"], 2: ["Item"]}),
+        ("item,x\n1,a\nMade on Monday\n", "a.csv", None, {1: ["a"]}),
         (",x\n1,a\n", "a.csv", 0, {1: ["a"]}),
         ("Product\n\nSKU;x\n1;a\n\nSKU;x\n2;b\nTotal;\n", "a.csv", None, {1: ["a"], 2: ["b"]}),
         ("id,item,x\n9,1,a\n8,007,b\n", "a.csv", None, {"1": ["a"], "007": ["b"]}),
@@ -276,6 +289,13 @@ def test_a_later_table_is_read_as_the_first_was():
     for change, cause in [({"price": "ask"}, "held numbers, and 'ask'"), ({"look": "3"}, "length")]:
         with pytest.raises(ValueError, match=cause):
             Attributes.of(pd.DataFrame(row | change), "item", like=first)
+
+
+def test_case_and_unicode_form_do_not_part_categories():
+    frame = frame_of(["Café", "cafe\u0301", "ＣＡＦÉ"]).assign(title=["straße", "strasse", "?"])
+    features = Catalogue.of(LOG.with_attributes(frame, text="title")).features("item")
+    assert features.names.tolist() == ["x=café", "title:strasse", "title:straße"]
+    assert features.terms[:, [0]].nnz == 3
 
 
 def test_the_features_of_text_are_tf_idf():

@@ -90,6 +90,8 @@ def test_only_a_blank_passes_any_condition(cells, liked, expected):
     [
         (["2", "two"], {"weight": "x"}, "weight is not a number.*'two'"),
         (["2", "1,200"], {"weight": "x"}, "weight is not a number.*'1,200'"),
+        (["2", "1.500"], {"weight": "x"}, "'1.500' could mark thousands"),
+        (["2,5", "1.234"], {"weight": "x"}, "'1.234' could mark thousands"),
         ([2, np.inf], {"weight": "x"}, "weight is infinite"),
         (range(65), {"kind": "x"}, "65 kinds of event.*set kind="),
         (["good", "4"], {"liked": "x >= 4"}, "'x >= 4' needs numbers.*'good'"),

@@ -142,6 +142,10 @@ def _identified(table: pd.DataFrame, key: int, ids: pa.Array, western: bool) -> 
     others = [cells.TOTAL, cells.COMMENT, cells.RULE]
     others += [rf"(?i:\Q{name}\E)"] if isinstance(name := table.columns[key], str) else []
     kept = np.asarray(ids.is_valid()) & ~cells.matches(ids, "|".join(others))
+    # A remark under the table has words in place of an ID, and nothing beside them.
+    described, spaced = table.notna().sum(axis=1).to_numpy() > 1, cells.matches(ids, r".*\s.*")
+    if described.any() and not (spaced & described & kept).any():
+        kept &= ~spaced
     if not kept.any():
         raise ValueError("no row has an ID")
     table, coded = table[kept].reset_index(drop=True), ids.filter(kept).dictionary_encode()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -30,10 +31,8 @@ class Condition:
     @classmethod
     def several(cls, given: str | Sequence[str] | None, argument: str) -> list["Condition"]:
         """The conditions that a caller has ``given`` as this ``argument``."""
-        listed = (
-            given if isinstance(given, list | tuple | set) else [] if given is None else [given]
-        )
-        return [cls.parse(text, argument) for text in listed if text != ""]
+        listed: Any = given if isinstance(given, list | tuple | set) else [given]
+        return [cls.parse(text, argument) for text in listed if text not in (None, "")]
 
     @classmethod
     def parse(cls, text: str, argument: str = "where") -> "Condition":
@@ -103,6 +102,22 @@ def to_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         cells = pc.if_else(pc.match_substring_regex(cells, f"^{BLANK}$"), None, cells)
         cells = pc.replace_substring_regex(cells, r"^([-+]?\d+),(\d\d?|\d{4,})$", r"\1.\2")
     return cells.cast(pa.float64(), safe=False)
+
+
+def thousand(cells: pa.ChunkedArray | pa.Array) -> int | None:
+    """The place of a cell such as ``1.500``, if the others suggest that it may be 1500."""
+
+    def matching(pattern: str) -> pa.ChunkedArray:
+        return pc.match_substring_regex(cells, pattern)
+
+    if cells.type not in (pa.string(), pa.large_string()):
+        return None
+    grouped = matching(r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+    if not pc.any(grouped).as_py() or not grouped.equals(matching(r"\.")):
+        return None
+    # What pads decimals with zeros would write 2 as 2.000.
+    padded, whole, commas = (pc.any(matching(x)).as_py() for x in (r"\..*0$", r"^-?\d+$", ","))
+    return pc.index(grouped, True).as_py() if commas or (padded and whole) else None
 
 
 def _bare(text: list[str]) -> pd.Series:

@@ -22,6 +22,7 @@ from graphrec.data.reading.table import Source, batched
 
 # Parsers take delimiters of one byte, so this control character stands in for longer ones.
 _STAND_IN = "\x1f"
+_LIST = re.compile(r"(?m)(^|[\t;])\[[^][\t;\n]*\]")
 _TOP_BYTES, _SNIFF_CHARACTERS, _BLOCK_BYTES = 2**17, 2**13, 2**21
 
 
@@ -90,7 +91,9 @@ def _sniff(data: Bytes, suffix: str) -> str:
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    sample = "".join(_top_lines(data)[:TOP_ROWS])[:_SNIFF_CHARACTERS].replace("::", _STAND_IN)
+    # Between tabs or semicolons, a list is written with no quotes around its commas.
+    top = _LIST.sub(r"\1[]", "".join(_top_lines(data)[:TOP_ROWS]))
+    sample = top[:_SNIFF_CHARACTERS].replace("::", _STAND_IN)
     # Bars and spaces are common inside cells, as in Action|Drama, so they are not always tried.
     bar = "|" if re.search(r"(?m)^[^,;\t\n]*\|", sample) else ""
     delimiters = ",;\t" + _STAND_IN + bar + ("" if suffix in (".csv", ".tsv") else " ")

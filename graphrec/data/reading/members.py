@@ -93,24 +93,30 @@ def _flat(cell: Any) -> Iterator[Any]:
 def _of_text(cells: pa.ChunkedArray) -> Members:
     text = pc.utf8_trim_whitespace(cells.combine_chunks())
     text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d)[ T]\d\d:\d\d[\d:.+\-Z]*$", r"\1")
-    parted, bracketed = pc.replace_substring(text, "|", _BETWEEN), fullmatch(text, r"[\[({].*")
-    lists = quoted = False
-    if bracketed.true_count:
-        unwrapped = pc.replace_substring_regex(text, rf"np\.\w+\(({_QUOTED}|[^()]*)\)", r"\1")
-        numbers = fullmatch(unwrapped, _list_of(f"{NUMBER}|{_NOTHING}"))
-        written = fullmatch(unwrapped, _list_of(f"{NUMBER}|{_NOTHING}|{_QUOTED}|(?i:true|false)"))
-        words = pc.and_not(written, numbers)
-        # Without quotes, a list could be a title such as [REC], unless the column has only those.
-        if bare := not fullmatch(text, r"\[[^\[\]]*\]|").false_count:
-            parted = pc.replace_substring(pc.utf8_trim(text, "[]"), ",", _BETWEEN)
-        parted = pc.replace_with_mask(parted, numbers, _parted_numbers(unwrapped.filter(numbers)))
-        parted = pc.replace_with_mask(parted, words, _parted_words(unwrapped.filter(words)))
-        lists = bare or bool(written.true_count)
-        quoted = not pc.match_substring_regex(text.filter(numbers), r"\d").true_count
-        quoted &= bool(words.true_count)
+    text = pc.replace_substring_regex(text, r"(?s)^(?:array|tensor)\((\[.*\])[^\]]*\)$", r"\1")
+    if fullmatch(text, r"[\[({].*").true_count:
+        parted, listed, quoted = _parted_lists(text)
+    else:
+        parted, listed, quoted = pc.replace_substring(text, "|", _BETWEEN), False, False
     members = pc.split_pattern(parted, _BETWEEN)
     rows = np.arange(len(text)).repeat(members.value_lengths())
-    return _trimmed(rows, members.flatten(), lists or len(rows) > len(text), quoted)
+    return _trimmed(rows, members.flatten(), listed or len(rows) > len(text), quoted)
+
+
+def _parted_lists(text: pa.Array) -> tuple[pa.Array, bool, bool]:
+    """``text`` with one mark between members, and the flags of :class:`Members`."""
+    lists = pc.replace_substring_regex(text, rf"np\.\w+\(({_QUOTED}|[^()]*)\)", r"\1")
+    numbers = fullmatch(lists, _list_of(f"{NUMBER}|{_NOTHING}"))
+    written = fullmatch(lists, _list_of(f"{NUMBER}|{_NOTHING}|{_QUOTED}|(?i:true|false)"))
+    words = pc.and_not(written, numbers)
+    # Without quotes, a list could be a title such as [REC], unless the column has only those.
+    bare = not fullmatch(text, r"\[[^\[\]]*\]|").false_count
+    inner, mark = (pc.utf8_trim(text, "[]"), ",") if bare else (text, "|")
+    parted = pc.replace_substring(inner, mark, _BETWEEN)
+    parted = pc.replace_with_mask(parted, numbers, _parted_numbers(lists.filter(numbers)))
+    parted = pc.replace_with_mask(parted, words, _parted_words(lists.filter(words)))
+    digits = pc.match_substring_regex(lists.filter(numbers), r"\d").true_count
+    return parted, bare or written.true_count > 0, words.true_count > 0 and not digits
 
 
 def _list_of(member: str) -> str:

@@ -11,9 +11,9 @@ import pyarrow as pa
 from graphrec.checks import option
 from graphrec.data import columns
 from graphrec.data.reading.cells import NO_ID
-from graphrec.data.reading.conditions import Condition, to_floats
+from graphrec.data.reading.conditions import Condition, thousand, to_floats
 from graphrec.data.signals import MAX_KINDS, UNNAMED, Signals, few
-from graphrec.data.vocabulary import Vocabulary, spelling
+from graphrec.data.vocabulary import Vocabulary, folded, spelling
 
 
 def of(frame: pd.DataFrame, rows: Any, weight: Any, kind: Any, liked: Any) -> Signals | None:
@@ -51,8 +51,13 @@ def _arrow(cells: pd.Series) -> pa.ChunkedArray:
 
 
 def _weights(cells: pd.Series) -> np.ndarray:
+    if (odd := thousand(values := _arrow(cells))) is not None:
+        raise ValueError(
+            f"the point in the weight {values[odd].as_py()!r} could mark thousands or decimals: "
+            "write numbers as in 1500 or 1.5"
+        )
     try:
-        weights = to_floats(_arrow(cells)).to_numpy()
+        weights = to_floats(values).to_numpy()
     except pa.ArrowException as error:
         raise ValueError(
             f"a weight is not a number ({error}): mend it, or set {option('weight')} to a "
@@ -70,6 +75,6 @@ def _kinds(cells: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     spelled = [*(str(spelling(one)).strip() for one in found.ids), UNNAMED]
     spelled = [UNNAMED if re.fullmatch(NO_ID, name) else name for name in spelled]
     counts = np.roll(np.bincount(codes + 1, minlength=len(spelled)), -1)
-    usual = {spelled[n].casefold(): spelled[n] for n in counts.argsort(kind="stable") if counts[n]}
+    usual = {folded(spelled[n]): spelled[n] for n in counts.argsort(kind="stable") if counts[n]}
     names = few(tuple(usual[key] for key in sorted(usual)))
     return Signals(names=names).places(spelled)[codes], names

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype, is_list_like
 
 from graphrec.data.arrays import run_starts
-from graphrec.data.reading.conditions import BLANK, to_floats
+from graphrec.data.reading.conditions import BLANK, thousand, to_floats
 from graphrec.data.reading.members import NUMBER, Members, fullmatch, unpack
 from graphrec.data.values import Column
 from graphrec.data.vocabulary import Vocabulary, spelling
@@ -21,7 +21,7 @@ from graphrec.data.vocabulary import Vocabulary, spelling
 _CODE = r"0\d+|\d{16,}"
 _INTEGER = r"0|-?[1-9]\d{0,17}"
 #: A number as people write it, such as ``$1,200.50`` or ``15 %``.
-_AMOUNT = r"[-+−('\p{Sc}\pZ]*\d[\d.,'’\pZ]*[-%)\p{Sc}\pZ]*"
+_AMOUNT = r"[-+−('\p{Sc}\pZ]*\d+(?:[.,'’\pZ]\d{3})*(?:[.,]\d+)?[-%)\p{Sc}\pZ]*"
 #: The members that decide whether lists are vectors.
 _SAMPLE = 100_000
 
@@ -60,7 +60,7 @@ class Parser:
         return self._numbers(owners, values) or _categories(owners, values)
 
     def _numbers(self, owners: np.ndarray, values: pa.Array) -> Column | None:
-        if (numbers := _floats(values)) is None:
+        if (numbers := _floats(values)) is None or thousand(values) is not None:
             self._report_stray(owners, values)
             return None
         column = Column("number", owners, numbers).take(np.isfinite(numbers)).distinct()
@@ -77,7 +77,7 @@ class Parser:
         """Name a cell that is no number, if the column was meant to hold numbers."""
         if not self.like and 2 * fullmatch(text, _AMOUNT).true_count <= len(text):
             return
-        odd = _first_stray(text)
+        odd = _first_stray(text) if (place := thousand(text)) is None else place
         cause = f"{text[odd].as_py()!r} of {self._shown(owners[odd])} is not a plain number"
         if self.like:
             raise ValueError(f"the column {self.name!r} held numbers, and {cause}: mend it")
