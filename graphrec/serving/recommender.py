@@ -205,20 +205,21 @@ class Recommender(Contents):
         rows.warn_of_unknown_items(log, self.items)
         return with_rows(replace(self, catalogue=self.catalogue.joined(log)), log)
 
-    def add_items(
-        self, table: pd.DataFrame | str | os.PathLike[str], item: str | int | None = None
-    ) -> "Recommender":
+    def add_items(self, table: Any, item: str | int | None = None) -> "Recommender":
         """A recommender that also serves the items of ``table``, from their attributes alone.
 
         They can be in lists, in :meth:`similar`, and in histories. Until a later fit has learned
-        them, their scores are damped so far that the other items lose under 1% of their NDCG;
-        ``allow=`` ranks them among themselves.
+        them, their scores are damped so that the other items are expected to lose under 1% of
+        their NDCG; ``allow=`` ranks them among themselves.
 
         Args:
-            table: A frame or a file, with the columns that ``with_attributes`` was given. IDs alone
-                do for items that were described there. An item that is known gets the new values.
+            table: A frame or a file, with the columns that ``with_attributes`` was given. IDs
+                alone, also as a list, do for items that were described there. An item that is
+                known gets the new values.
             item: The column of IDs, if its name is neither a usual one nor the earlier one.
         """
+        if isinstance(table, list | tuple | range | np.ndarray | pd.Index | pd.Series):
+            table, item = pd.DataFrame({"item": arguments.listed("table", table)}), "item"
         known = self.catalogue.attributes("item")
         return arrivals.with_table(self, Attributes.of(table, "item", item, like=known))
 

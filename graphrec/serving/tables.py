@@ -54,8 +54,9 @@ def of_attributes(attributes: Attributes | None, lexicon: Lexicon | None) -> pa.
         if values.dtype == object:
             values = pa.array(map(spelling, values), pa.large_string())
         table = table.append_column(f"values {number}", pa.LargeListArray.from_arrays(ptr, values))
-        width = None if column.vectors is None else column.vectors.shape[1]
+        width = None
         if column.vectors is not None:
+            width = int(column.vectors.shape[1])
             vectors = pa.LargeListArray.from_arrays(ptr * width, column.vectors.ravel())
             table = table.append_column(f"vectors {number}", vectors)
         described.append({"name": name, "type": column.type, "width": width, "by": column.encoder})

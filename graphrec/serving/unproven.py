@@ -46,5 +46,6 @@ class Unproven(Scorer):
         return self.model.likeness()
 
     def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
-        explaining = super() if isinstance(self.model, Ranker) else self.model
-        return explaining.contributions(query, item)
+        if isinstance(self.model, Ranker):
+            return super().contributions(query, item)
+        return self.model.contributions(query, item)

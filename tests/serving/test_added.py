@@ -89,9 +89,15 @@ def test_new_items_are_in_mixed_lists_but_cost_the_others_little(name, shop):
     assert gains[1] > 0.99 * gains[0]
 
 
+def test_a_ranker_gives_a_new_item_the_mean_chance_of_its_stand_ins(log):
+    more = gr.fit(MODELS["Ranker"](), log).add_items(NEW[:1])
+    chances = np.exp(more.recommend([0], k=1000).set_index("item")["score"])
+    alike = chances.drop(1000)[lambda own: own.index % SHELVES == 0]
+    # The user's own 8 of the shelf's 21 items are not nominated, so their chances are slight.
+    assert chances[1000] == pytest.approx(float(more.added.damping) * alike.sum() / 21, rel=0.05)
+
+
 def test_old_items_keep_their_scores(rec, more):
-    if isinstance(rec.model, gr.Ranker):
-        pytest.skip("its features of items are relative to the catalogue")
     assert_frame_equal(all_scores(more, deny=NEW["item"]), all_scores(rec), atol=1e-5)
     assert len(rec.items) == TRAINED
 
@@ -179,7 +185,7 @@ def test_a_later_table_corrects_an_added_item(ease):
 
 def test_ids_alone_do_for_described_items_and_others_come_last(ease):
     assert 777 not in ease.items.ids
-    more = ease.add_items(pd.DataFrame({"item": [777, 888]}))
+    more = ease.add_items([777, 888])
     assert set(more.similar([777], k=5)["item"] % SHELVES) == {777 % SHELVES}
     assert more.recommend([1], allow=[777, 888])["item"].tolist() == [777, 888]
     blank = ease.add_items(pd.DataFrame({"item": [888], "shelf": [None]}))
@@ -187,7 +193,7 @@ def test_ids_alone_do_for_described_items_and_others_come_last(ease):
 
 
 def test_an_empty_table_adds_nothing(ease, log):
-    assert len(ease.add_items(NEW[:0]).items) == TRAINED
+    assert len(ease.add_items(NEW[:0]).add_items([]).items) == TRAINED
     plain = gr.fit(gr.EASE(), gr.Interactions(log.to_frame()))
     assert len(plain.add_items(NEW[:0]).items) == TRAINED
 
