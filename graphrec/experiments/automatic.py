@@ -1,6 +1,5 @@
 """``auto``: the best recommender for a log, unattended."""
 
-import copy
 import sys
 import time
 import warnings
@@ -221,10 +220,7 @@ def _refreshed(
         fold = Fold(stored, without_repeats(new, stored, old.task), options)
         if fold.validation is not None:
             record.window("Scored, before this fit, on", fold)
-            on_device = (
-                old.model if old.model.device == options.device else copy.deepcopy(old.model)
-            )
-            record.score = fold.validation(on_device.to(options.device))
+            record.score = fold.score_of(old)
             if earlier := last_folds(stored, horizon, options, count=1):
                 record.window("The rules chosen on, as in the table", earlier[0])
                 Forecast([fold, fold, *earlier], horizon, options, record).rules(

@@ -18,7 +18,7 @@ from graphrec.models.closed_form.linear import typical_degree
 from graphrec.training.backtest import HEAD, settled
 
 #: A ranker solves its members for each of its lessons, which take about as long again.
-RANKER_SOLVES = 6
+RANKER_SOLVES = 8
 
 
 class Form(NamedTuple):

@@ -1,12 +1,17 @@
 """The features of items or users as a matrix, and vectors that are made from them."""
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from graphrec import ops
 from graphrec.data.features import Features
+from graphrec.data.ragged import Ragged
 from graphrec.models.sparse import Sparse, StoredSparse
+
+#: The pairs of IDs from which :func:`telling` is estimated.
+PAIRS = 20_000
 
 
 class FeatureMatrix(nn.Module):
@@ -88,3 +93,24 @@ class Describer(nn.Module):
             places = torch.searchsorted(keys, self.keys).clamp(max=len(keys) - 1)
             known = keys[places] == self.keys
             self.vectors.data[known] = old.vectors.data.to(keys.device)[order[places[known]]]
+
+
+def telling(features: Features, groups: Ragged) -> float:
+    """How much more alike two IDs of one group are than any two, in deviations of the cosine.
+
+    With users as the groups of items, it is 0 for attributes that say nothing about taste, about
+    0.1 for the genres of films, and above 1 for the brands and titles of cosmetics.
+    """
+    ptr, members, owners = (x.numpy(force=True) for x in (groups.ptr, groups.values, groups.rows))
+    random = np.random.default_rng(0)
+    first, anyone = random.integers(len(members), size=(2, PAIRS))
+    fellow = random.integers(ptr[owners[first]], ptr[owners[first] + 1])
+    ids = members[np.stack([first, fellow, anyone])]
+    one, *others = ids[:, (ids[0] != ids[1]) & (ids[0] != ids[2])]
+    if not len(one):
+        return 0.0
+    near, far = (
+        sum((part[one] * part[other]).sum(1) for part in (features.terms, features.dense))
+        for other in others
+    )
+    return float((near.mean() - far.mean()) / (far.std() + 1e-3))

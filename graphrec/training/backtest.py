@@ -16,7 +16,7 @@ from torch import Tensor
 from graphrec.data import Interactions
 from graphrec.data.clock import Duration, latest_span
 from graphrec.data.feedback import Feedback
-from graphrec.models import EASE, AttributeKNN, Model, Ranker, TransitionGraph
+from graphrec.models import EASE, GFCF, AttributeKNN, ChebyCF, Model, Ranker, TransitionGraph
 from graphrec.models.composite import Entry
 from graphrec.models.ranker.judge import Judge, Ordering, Slate
 from graphrec.models.ranker.kinds import Reads
@@ -29,12 +29,16 @@ from graphrec.training.options import Options, Start
 
 #: The cut-offs that a ranker learns from, and what each counts beside the one after it.
 CUT_OFFS, FADING = 6, 0.9
+#: Without times, it learns from this many draws of hidden rows.
+HIDINGS = 3
 #: A window to learn from is widened to this many rows, or to a tenth of the log if that is less.
 MIN_ROWS = 3000
 #: The most users in a lesson, each of whom takes 40 KB. The judge has no steps for more.
 MAX_USERS = 4000
 #: The items that the default ``EASE`` members cover: one solves in half a second on two cores.
 HEAD = 4096
+#: A graph filter reads the whole log for each person, so it is a member only up to this size.
+FILTER_PAIRS = 2_000_000
 #: The share of its schedule that a trained member gets when it goes on from the cut-off before.
 FOLLOW_UP = 0.25
 #: A warm start keeps its judge until the log has this many times the rows that it learned from.
@@ -158,6 +162,8 @@ def settled(ranker: Ranker, data: Feedback, head: int = HEAD) -> Ranker:
     events, horizon = data.histories, ranker.horizon
     clock = events.clock
     members: list[Entry] = [EASE(max_items=2 * head)]
+    if data.num_items > 2 * head >= 2 * HEAD and len(data.seen.values) <= FILTER_PAIRS:
+        members = [EASE(max_items=head), GFCF(rank=0), ChebyCF()]  # These know the rare items too.
     if horizon is None and clock is not None and clock.kind != "positions" and events.ages.any():
         # Where the pace has slowed, the latest rows span most of the log, and tell no scale.
         horizon = clock.duration(min(latest_span(events.ages), events.ages.max() / 4))
@@ -220,9 +226,10 @@ def _hidden_rows(fold: Fold, options: Options) -> list[Fold]:
             "a single time, so the Ranker learns from hidden rows, and nothing about time",
             stacklevel=6,
         )
-    seeds = [derived(options.seed, n) for n in range(1 if in_order else 2)]
     aim: Aim = "next-item" if in_order else "top-n"
-    return list(usable((hold_out(fold.train, aim, options.task, s) for s in seeds), options))
+    seeds = [derived(options.seed, n) for n in range(1 if in_order else HIDINGS)]
+    parts = (hold_out(fold.train, aim, options.task, seed, MAX_USERS) for seed in seeds)
+    return list(usable(parts, options))
 
 
 def _padded(rows: Tensor, width: int, value: float) -> Tensor:

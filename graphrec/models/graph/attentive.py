@@ -9,16 +9,19 @@ from torch import Tensor, nn
 from graphrec import checks, ops
 from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback, Sizes
+from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
-from graphrec.models.features import Describer
+from graphrec.models.features import Describer, telling
 from graphrec.models.graph.model import START_LENGTH, GraphModel
 from graphrec.models.objective import Recipe
 from graphrec.nn import AttentiveConv, Block
 
+ROLES = "user", "item"
 #: The share of a node's features that a training step leaves out.
-FEATURE_DROPOUT = 0.2
-#: What an item's attributes count beside its level 0 in the vectors that are served.
-SERVED = 0.5
+FEATURE_DROPOUT = 0.1
+#: For attributes that are fully trusted: the weight of their task, beside 1 for all the others, and
+#: what they count beside level 0 in the vectors that are served.
+ALONE, SERVED = 4.0, 2.0
 #: The half-lives at which attention reads an edge's age, as shares of the age of the oldest row.
 AGES = (1 / 100, 1 / 20, 1 / 4)
 #: Edge features are this large, so that their few weights get far enough in a short schedule.
@@ -35,7 +38,10 @@ class AttentiveGCN(GraphModel):
     Attention also reads each edge's kinds of event, weight and age. A node's attributes :math:`X`
     add to its row of the table, and in one more task an item is its attributes alone:
 
-    .. math:: x^0 = e + 0.3\, a, \qquad a = \operatorname{unit}(X V)
+    .. math:: x^0 = e + 0.3\, t\, a, \qquad a = \operatorname{unit}(X V)
+
+    The trust :math:`t`, which also weighs that task, goes from 0 to 1 with how much more alike one
+    user's items are than any two. So attributes that say nothing do no harm.
 
     Args:
         tasks: The number of levels, K. With 1 this is matrix factorisation.
@@ -49,6 +55,9 @@ class AttentiveGCN(GraphModel):
     """
 
     l2 = 0.25
+
+    #: In the attributes of users, and of items.
+    trust: Tensor
 
     def __init__(
         self,
@@ -77,9 +86,10 @@ class AttentiveGCN(GraphModel):
         self.kinds = sizes.kinds
         for conv in self.convs:
             conv.read_edges(len(sizes.kinds) + sizes.weighted + len(AGES) * sizes.dated)
-        for role, width in (("user", sizes.user_features), ("item", sizes.item_features)):
+        for role, width in zip(ROLES, (sizes.user_features, sizes.item_features), strict=True):
             if width and self.attributes:
                 self.describers[role] = Describer(width, self.dim, FEATURE_DROPOUT)
+        self.register_buffer("trust", torch.zeros(len(ROLES)) if self.describers else None)
 
     @property
     def replayable(self) -> bool:
@@ -97,28 +107,38 @@ class AttentiveGCN(GraphModel):
         return EDGE_SCALE * attr if attr.shape[1] and self.convs else None
 
     def first_levels(self, rows: Tensor | None, sparse: bool) -> list[Tensor]:
-        (x,), alone = super().first_levels(rows, sparse), []
-        for role, describer in self.describers.items():
-            first = self.num_users if role == "item" else 0
-            places = own = torch.arange(first, first + len(describer.matrix), device=x.device)
-            if rows is not None:
-                places = ((rows >= first) & (rows < first + len(own))).nonzero()[:, 0]
-            said = ops.unit(describer(None if rows is None else rows[places] - first))
-            x = x.index_add(0, places, said, alpha=START_LENGTH)
-            if role == "item":  # One with no attributes stays as it is.
-                known = said.detach().any(1, keepdim=True)
-                alone = [x.index_copy(0, places, said.where(known, x.index_select(0, places)))]
-        return [x, *alone]
+        (x,) = super().first_levels(rows, sparse)
+        if not self.describers:
+            return [x]
+        is_item = None if rows is None else rows >= self.num_users
+        if rows is None or is_item is None:
+            parts, own = list(x.tensor_split([self.num_users])), [None, None]
+        else:
+            parts, own = [x[~is_item], x[is_item]], [rows[~is_item], rows[is_item] - self.num_users]
+        said = {}
+        for side, role in enumerate(ROLES):
+            if role in self.describers:
+                said[role] = ops.unit(self.describers[role](own[side]))
+                parts[side] = parts[side].addcmul(said[role], START_LENGTH * self.trust[side])
+        forms = [torch.cat(parts)]
+        if "item" in said:  # One with no attributes stays as it is.
+            known = said["item"].detach().any(1, keepdim=True)
+            forms.append(torch.cat([parts[0], said["item"].where(known, parts[1])]))
+        if is_item is None:
+            return forms
+        order = is_item.argsort(stable=True).argsort()
+        return [form.index_select(0, order) for form in forms]
 
     def joint_loss(self, losses: Tensor, share: Tensor) -> Tensor:
         own, alone = losses.tensor_split([self.tasks])
-        return super().joint_loss(own, share) + alone.sum() / self.tasks
+        loss = super().joint_loss(own, share)
+        return loss + ALONE * self.trust[1] ** 2 * alone[0] if len(alone) else loss
 
     def served(self, tasks: list[Tensor]) -> list[Tensor]:
         """The task of the attributes has the users of level 0, so it needs no width of its own."""
         first, *rest = tasks[: self.tasks]
         for alone in tasks[self.tasks :]:
-            direction = ops.unit(ops.unit(first) + SERVED * ops.unit(alone))
+            direction = ops.unit(ops.unit(first) + SERVED * self.trust[1] * ops.unit(alone))
             first = direction * first.norm(dim=1, keepdim=True)
         return [first, *rest]
 
@@ -130,7 +150,14 @@ class AttentiveGCN(GraphModel):
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
         super().start(data, recipe)
         for role, describer in self.describers.items():
-            describer.store(data.catalogue.features(role))
+            describer.store(features := data.catalogue.features(role))
+            seen = data.seen
+            groups = (
+                seen
+                if role == "item"
+                else Ragged.from_pairs(seen.values, seen.rows, data.num_items)
+            )
+            self.trust[ROLES.index(role)] = min(max(telling(features, groups), 0), 1)
         self._start_describers()
 
     def _start_describers(self) -> None:

@@ -31,26 +31,28 @@ def of_items(events: Events, ages: Array, num_items: int) -> Array:
     counts, totals = np.zeros((num_items, len(ITEM_HALF_LIVES))), np.zeros((num_items, 10))
     _count_items(array(events.ptr), array(events.values), ages, counts, totals)
     oldest, users, newcomers, regulars, places, sizes, returners, returns, lately, gaps = totals.T
-    # Small counts lean towards what is usual.
+    # Small counts lean towards what is usual. Items with no row have no say in that.
+    had = max(int(np.count_nonzero(users)), 1)
+    usual = counts.sum(0) / had
     rising = np.log((counts[:, :3] + 1) / (counts[:, 1:4] + 1))
-    rising -= np.log((counts[:, :3].mean(0) + 1) / (counts[:, 1:4].mean(0) + 1))
+    rising -= np.log((usual[:3] + 1) / (usual[1:4] + 1))
     others = [
         np.log(oldest + INSTANT),
         np.log((counts[:, EVER] + 1) / (users + 1)),
-        _log_share(newcomers),
-        _log_share(regulars),
+        _log_share(newcomers, had),
+        _log_share(regulars, had),
         places / users.clip(min=1),
         sizes / users.clip(min=1),
         (returners + 3 * returners.sum() / max(users.sum(), 1)) / (users + 3),
         np.log((lately + 0.3) / (users + 3)),
         (gaps + 2 * gaps.sum() / (returns.sum() + 1)) / (returns + 2),
     ]
-    return np.column_stack([_log_share(counts), *others, 3 * rising]).astype(np.float32)
+    return np.column_stack([_log_share(counts, had), *others, 3 * rising]).astype(np.float32)
 
 
-def _log_share(counts: Array) -> Array:
+def _log_share(counts: Array, had: int) -> Array:
     """The log of each item's count over the mean count, which does not grow with the log."""
-    return np.log((counts + 0.1) / (counts.mean(0) + 0.1))
+    return np.log((counts + 0.1) / (counts.sum(0) / had + 0.1))
 
 
 @cached

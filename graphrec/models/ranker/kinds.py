@@ -44,7 +44,8 @@ class Reads(NamedTuple):
         ever, _, converted = counts
         # Small counts lean towards what is usual.
         usual = (converted.sum(0) + 1) / (ever.sum(0) + 1)
-        columns = [((x + 0.3) / (x.mean(0) + 0.3)).log() for x in counts]
+        had = ever.any(1).sum().clamp(min=1)
+        columns = [((x + 0.3) / (x.sum(0) / had + 0.3)).log() for x in counts]
         columns.append(((converted + 10 * usual) / (ever + 10)).log())
         return torch.cat([*columns, *self._mean_strength(events, items, num_items)], 1)
 
