@@ -15,6 +15,7 @@ import torch
 
 import graphrec as gr
 from benchmarks.results import Results, settings
+from benchmarks.side.protocol import items
 from graphrec.experiments.search import climb
 from graphrec.training.blending import Shortlists, blended
 from graphrec.training.holdout import Fold
@@ -101,6 +102,15 @@ class Benchmark:
         return dict(gr.evaluate(rec, self.test, self.protocol["k"], self.protocol["metrics"]))
 
 
+def load(data: str) -> tuple[gr.Interactions, ...]:
+    """A published split. Only ``beauty-text`` has attributes: titles, and the published ones."""
+    train, val, test = gr.datasets.load(data.removesuffix("-text"))
+    if data.endswith("-text"):
+        return train.with_attributes(items("beauty")[["item", "title"]], text="title"), val, test
+    train.attributes = val.attributes = None
+    return train, val, test
+
+
 def main() -> None:
     protocols = {name: kind for kind in settings("best").values() for name in kind["data"]}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -110,7 +120,7 @@ def main() -> None:
     options = parser.parse_args()
     results = Results("best")
     for data in options.data:
-        benchmark = Benchmark(data, protocols[data], gr.datasets.load(data), options.device)
+        benchmark = Benchmark(data, protocols[data], load(data), options.device)
         for seed in range(options.seeds):
             key = {"data": data, "seed": seed}
             results.once(key, partial(benchmark.run, seed), options.device)

@@ -25,7 +25,8 @@ load = cache(gr.datasets.load)
 
 def train_and_test(key: dict[str, Any], device: str) -> dict[str, Any]:
     row, (train, val, test) = ROWS[key["row"]], load(key["data"])
-    model = getattr(gr, row["model"])(**row.get("settings", {}))
+    bare = {"attributes": False} if row["model"] == "SASRec" else {}  # as it is published
+    model = getattr(gr, row["model"])(**row.get("settings", {}), **bare)
     arguments = row.get("fit", {}) | {"sam": key["rho"], "metric": METRIC, "device": device}
     rec = fit_share(model, train, val, key["share"], key["seed"], **arguments)
     best = rec.history.loc[rec.history[METRIC].idxmax()]

@@ -51,6 +51,7 @@ def split(name: str) -> Split:
         log = gr.read(file, user="userId", item="movieId", time="timestamp")
         return gr.split.per_user(log.k_core(5), val=0.1, test=0.2, seed=0)
     train, val, test = gr.datasets.load(name)
+    train.attributes = val.attributes = None  # No peer is given them.
     return (train + val, val.take([]), test) if name == "gowalla" else (train, val, test)
 
 

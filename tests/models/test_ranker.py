@@ -33,7 +33,7 @@ def test_it_beats_the_rules_and_its_own_vote(rec):
     ]
     assert ndcg(rec) > 1.05 * max(ndcg(gr.fit(rule, PAST, repeats=True)) for rule in rules)
     untrained = rec.model.twin()
-    untrained.judge = untrained.new_judge().to(rec.model.device)
+    untrained.judge = untrained.new_judge(rec.sizes).to(rec.model.device)
     assert ndcg(rec) > 1.05 * ndcg(rec.with_model(untrained))
 
 

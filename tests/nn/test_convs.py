@@ -181,3 +181,18 @@ def test_a_layer_typed_at_a_prompt_has_both_paths(form, matrix):
 def test_the_residual_path_adds_the_input(matrix):
     conv, x = nn.AttentiveConv(DIM, DIM, residual=True), torch.randn(NODES, DIM)
     torch.testing.assert_close(conv(x, edges_of(matrix)), x + attentive(conv, x, matrix))
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_attention_adds_a_term_for_each_edges_features(matrix, fused):
+    conv, x = nn.AttentiveConv(DIM, 5, 7, edge_dim=3), torch.randn(NODES, DIM)
+    conv.edge.data.normal_()
+    features, targets, sources = torch.randn(NODES, NODES, 3), *matrix.nonzero().T
+    edges = torch.stack([sources, targets])
+    found = conv(x, EdgeIndex(edges, sort_order="col") if fused else edges, features[targets, sources])
+
+    pairs = torch.cat([x[:, None].expand(-1, NODES, -1), x[None].expand(NODES, -1, -1)], dim=-1)
+    logits = leaky(affine(conv.logit, leaky(affine(conv.hidden, pairs)))).squeeze(-1)
+    logits = logits + (features @ conv.edge) * (1 - torch.eye(NODES))
+    expected = logits.masked_fill(matrix + torch.eye(NODES) == 0, -torch.inf).softmax(1) @ x
+    torch.testing.assert_close(found, leaky(affine(conv.transform, expected)))
