@@ -16,6 +16,7 @@ from graphrec import checks
 from graphrec.data import arrays, attributes, columns, dates, signals
 from graphrec.data.attributes import Attributes
 from graphrec.data.cores import core_nodes
+from graphrec.data.frames import as_pandas
 from graphrec.data.reading import signals as signal_columns
 from graphrec.data.signals import Signals
 from graphrec.data.summary import describe
@@ -55,7 +56,7 @@ class Interactions:
 
     def __init__(
         self,
-        frame: pd.DataFrame,
+        frame: Any,
         user: str | int = "user",
         item: str | int = "item",
         time: str | int | None = None,
@@ -64,7 +65,7 @@ class Interactions:
         kind: str | int | None = None,
         liked: str | Sequence[str] = (),
     ) -> None:
-        if not isinstance(frame, pd.DataFrame):
+        if not isinstance(frame := as_pandas(frame), pd.DataFrame):
             raise TypeError(
                 f"Interactions takes a DataFrame, not {type(frame).__name__}: "
                 "for a file, use graphrec.read"
@@ -270,7 +271,7 @@ class Interactions:
 
     def with_attributes(
         self,
-        frame: pd.DataFrame | str | os.PathLike[str],
+        frame: Any,
         item: str | int | None = None,
         *,
         of: str = "item",

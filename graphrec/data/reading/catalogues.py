@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from graphrec.checks import option
 from graphrec.data import columns
+from graphrec.data.frames import as_pandas
 from graphrec.data.reading import cells, delimited, files, formats
 from graphrec.data.reading.request import Layout, Request, Row, shape, usual_width
 from graphrec.data.reading.table import Source
@@ -27,7 +28,7 @@ def keyed(table: Any, key: columns.Key) -> tuple[pd.DataFrame, int]:
     """A frame or a file as a frame, and the position of its column of IDs."""
     if isinstance(table, str | os.PathLike):
         table = _read(table, key)
-    if not isinstance(table, pd.DataFrame):
+    if not isinstance(table := as_pandas(table), pd.DataFrame):
         raise TypeError(f"attributes must be a DataFrame or a path, not {type(table).__name__}")
     names, levels = list(table.columns), list(table.index.names)
     if key.places(names) or columns.is_position(key.wanted):
