@@ -47,7 +47,8 @@ def taobao() -> Iterator[Job]:
 def arrivals() -> Iterator[Job]:
     for data in protocol.DESCRIBED:
         for name, run in new_items.CONTENDERS.items():
-            yield data, name, partial(run, data)
+            if (data, name) != ("citeulike", "encoder"):  # Its text has lost the words' order.
+                yield data, name, partial(run, data)
 
 
 def top_n() -> Iterator[Job]:
