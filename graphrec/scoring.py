@@ -8,6 +8,8 @@ from torch import Tensor
 
 from graphrec import ops
 from graphrec.data.feedback import Query
+from graphrec.data.ragged import Ragged
+from graphrec.ops.pairs import dots
 
 #: :meth:`Scorer.contributions` tries the removal of at most this many of the latest items.
 MAX_REMOVALS = 200
@@ -57,13 +59,15 @@ class Scorer:
             raise NotImplementedError(f"{type(self).__name__} must define scores or item_vectors")
         return ops.linear(self.user_vectors(query), items)
 
-    def scores_at(self, query: Query, candidates: Tensor) -> Tensor:
-        """The scores of ``candidates [people, n]`` alone. With vectors, only they are read."""
+    def scores_at(self, query: Query, candidates: Ragged) -> Tensor:
+        """The scores of each person's ``candidates`` alone, flat. With vectors, only they are read.
+
+        Callers keep ``query`` small enough for :meth:`scores`, unless there are vectors.
+        """
         items = self.item_vectors()
         if items is None:
-            return self.scores(query).gather(1, candidates)
-        vectors = items.index_select(0, candidates.flatten()).unflatten(0, candidates.shape)
-        return torch.bmm(vectors, self.user_vectors(query).unsqueeze(2)).squeeze(2)
+            return self.scores(query)[candidates.rows, candidates.values]
+        return dots(self.user_vectors(query), items, candidates)
 
     def likeness(self) -> "Scorer":
         """Without vectors, similar items are this scorer's best for a history of one item."""
@@ -79,7 +83,8 @@ class Scorer:
         copies = query.histories.select(own.new_zeros(len(own) + 1))
         gone = torch.cat([own.new_tensor([-1]), own])
         people = Query.anonymous(copies.where(copies.values != gone[copies.rows]), query.task)
-        scores = self.scores_at(people, own.new_full((len(people), 1), item))[:, 0]
+        ptr = torch.arange(len(people) + 1, device=own.device)
+        scores = self.scores_at(people, Ragged(ptr, own.new_full((len(people),), item)))
         return own, scores[0] - scores[1:]
 
 

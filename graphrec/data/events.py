@@ -207,6 +207,21 @@ class Events(Ragged):
         """The times of ``count`` rows that happen now."""
         return self.times and self.times.take(np.full(count, self.times.values.argmax()))
 
+    def followed_by(self, new: "Events") -> "Events":
+        """The same people with their ``new`` rows too, placed as by :meth:`merged`.
+
+        These may be a part of a log, so its clock and its usual weights stay.
+        """
+        rows, times = torch.cat([self.rows, new.rows]).numpy(), self.times
+        if times is not None and self.clock is not None:
+            now = np.full(len(new.values), self.clock.now).astype(times.values.dtype)
+            later = now if new.times is None or times.counted_in else new.times.values
+            times = replace(times, values=np.concatenate([times.values, later]))
+        order = np.lexsort((rows,) if times is None else (times.values, rows))
+        signals = merged(self.signals, new.signals, np.arange(len(order)) < len(self.values))
+        both = Events(self.ptr, torch.cat([self.values, new.values]), times, self.clock, signals)
+        return both._part(self.ptr + new.ptr, torch.from_numpy(order))
+
     def merged(self, places: Tensor, new: "Events", new_places: Tensor, size: int) -> "Events":
         """``size`` histories: these at ``places``, and ``new`` at ``new_places``.
 

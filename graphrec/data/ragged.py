@@ -63,6 +63,10 @@ class Ragged:
         first, last = int(ptr[0]), int(ptr[-1])
         return Ragged(ptr - first, self.values[first:last])
 
+    def where(self, kept: Tensor) -> "Ragged":
+        """The same rows, with the values in the mask ``kept``."""
+        return Ragged(offsets(kept.long())[self.ptr], self.values[kept])
+
     def tail(self, length: int) -> "Ragged":
         """The last ``length`` values of each row."""
         lengths = self.lengths.clamp(max=length)

@@ -1,17 +1,17 @@
 """What callers pass to a recommender, turned into numbers."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from torch import Tensor
 
 from graphrec import checks
-from graphrec.data.attributes import Attributes
+from graphrec.data.frames import as_pandas
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 
 
@@ -19,19 +19,22 @@ def listed(name: str, ids: Any) -> Any:
     """One ID or any collection of IDs, as a list, an array or an index."""
     if isinstance(ids, list | pd.Index):
         return ids
+    if isinstance(ids, str | int):
+        return [ids]
     if isinstance(ids, Vocabulary):
         return ids.ids
     if isinstance(ids, pd.Series):
         return pd.Index(ids)
-    if isinstance(ids, Tensor):
-        ids = ids.cpu().numpy()
+    if isinstance(ids, pa.Array | pa.ChunkedArray):
+        return ids.to_pylist()
+    ids = ids.cpu().numpy() if isinstance(ids, Tensor) else as_pandas(ids)
     if isinstance(ids, np.ndarray | pd.DataFrame):
         if ids.ndim > 1:
             raise TypeError(f"{name} must be a list of IDs, not a table: pass one of its columns")
         return np.atleast_1d(ids)
     if isinstance(ids, Interactions):
         raise TypeError(f"{name} must be a list of IDs, not a log: pass a column of to_frame()")
-    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, bytes) else [ids]
 
 
 def some(ids: Any, chosen: np.ndarray) -> str:
@@ -47,11 +50,11 @@ def people(
     vocabulary: Vocabulary,
     advice: str | None,
     kind: str = "user",
-    described: Attributes | None = None,
+    excused: Callable[[Any], np.ndarray] | None = None,
 ) -> tuple[Any, np.ndarray]:
     """The distinct IDs of ``given`` in their order, as an array, and their numbers.
 
-    With ``advice``, an unknown ID is an error that gives it, unless it is ``described``.
+    With ``advice``, an unknown ID is an error that gives it, unless it is ``excused``.
     Otherwise its number is -1.
     """
     ids = listed(f"{kind}s", given)
@@ -60,13 +63,17 @@ def people(
     if not unknown.any():
         numbers = pd.unique(numbers) if len(numbers) > 1 else numbers
         return vocabulary.take(numbers), numbers
-    strange = unknown if described is None else unknown & ~described.describes(ids)
-    if advice is not None and strange.any():
-        raise KeyError(f"unknown {kind} {some(ids, strange)}: {advice}")
+    require_known(ids, unknown if excused is None else unknown & ~excused(ids), kind, advice)
     spelled = pd.Index(ids, dtype=object, tupleize_cols=False).to_numpy(copy=True)
     spelled[~unknown] = vocabulary.take(numbers[~unknown])
     first = ~pd.Index(spelled, dtype=object).duplicated()
     return labels(spelled[first].tolist()), numbers[first]
+
+
+def require_known(ids: Any, strange: np.ndarray, kind: str, advice: str | None) -> None:
+    """Raise if there is ``advice`` and any of ``ids`` is ``strange``."""
+    if advice is not None and strange.any():
+        raise KeyError(f"unknown {kind} {some(ids, strange)}: {advice}")
 
 
 def labels(ids: list[Any]) -> pd.Index:
@@ -80,6 +87,13 @@ def falls_back(unknown: str) -> bool:
     return checks.one_of("unknown", unknown, "error", "popular") == "popular"
 
 
+def diversity(given: float) -> float:
+    """``given``, if it is from 0 to 1."""
+    if checks.within("diversity", given) > 1:
+        raise ValueError(f"diversity must be from 0 to 1, not {given}")
+    return float(given)
+
+
 def new_user_advice() -> str:
     """What a caller can do about an unknown user."""
     ways = "recommend_for with their items, update with their rows"
@@ -87,57 +101,15 @@ def new_user_advice() -> str:
     return f"use {ways}, or {checks.option('unknown', 'popular')}"
 
 
-def filters(
-    allow: Any, deny: Any, people: Collection[Any], items: Vocabulary
-) -> tuple[Tensor | None, Ragged | None]:
-    """The items that everyone may get, and the ones denied to each of ``people``.
-
-    An ID that the model does not know needs no filter, since it is never recommended.
-    """
-    denied = None
-    if isinstance(deny, Interactions):
-        deny = deny.to_frame()
-    if isinstance(deny, pd.DataFrame):
-        deny, denied = None, _pairs(deny, people, items)
-    if allow is None and deny is None:
-        return None, denied
-    # Unknown IDs, numbered -1, land in a last place that is cut off.
-    allowed = np.full(len(items) + 1, allow is None)
-    for name, ids in (("allow", allow), ("deny", deny)):
-        if ids is not None:
-            allowed[_filtered(name, ids, items)] = name == "allow"
-    return torch.from_numpy(allowed[:-1]), denied
-
-
-def _filtered(name: str, given: Any, items: Vocabulary) -> np.ndarray:
-    """The numbers of a filter's items. Pairs or a mask would pass for unknown IDs, unnoticed."""
-    ids = listed(name, given)
-    numbers = items.numbers(ids)
-    stranger = ids[int(numbers.argmin())] if (numbers < 0).any() else None
-    if isinstance(given, Mapping) or isinstance(stranger, tuple | list | set | bool | np.bool_):
-        raise TypeError(
-            f"{name} must be a list of item IDs, not a mapping, pairs or a mask: to hide items "
-            "from some users only, give deny a DataFrame with the columns 'user' and 'item'"
-        )
-    return numbers
-
-
-def require_pairs(frame: pd.DataFrame, purpose: str) -> None:
-    """Raise unless ``frame`` has the columns ``user`` and ``item``."""
-    if "user" not in frame or "item" not in frame:
+def require_pairs(frame: pd.DataFrame, purpose: str, role: str = "user") -> None:
+    """Raise unless ``frame`` has one column each of ``role`` and ``item``."""
+    names = frame.columns.tolist()
+    if names.count(role) != 1 or names.count("item") != 1:
+        other = ", or pass Interactions(frame, user=..., item=...)" if role == "user" else ""
         raise ValueError(
-            f"a DataFrame for {purpose} needs the columns 'user' and 'item', not "
-            f"{list(frame.columns)}: rename them, or pass Interactions(frame, user=..., item=...)"
+            f"a DataFrame for {purpose} needs the columns '{role}' and 'item', not "
+            f"{names}: rename them{other}"
         )
-
-
-def _pairs(frame: pd.DataFrame, people: Collection[Any], items: Vocabulary) -> Ragged:
-    require_pairs(frame, "deny")
-    asked = Vocabulary(people)
-    owners, numbers = asked.numbers(frame["user"]), items.numbers(frame["item"])
-    kept = (owners >= 0) & (numbers >= 0)
-    rows = Ragged.from_pairs(torch.tensor(owners[kept]), torch.tensor(numbers[kept]), len(asked))
-    return rows.select(torch.from_numpy(asked.numbers(people)))
 
 
 def device(given: str | torch.device | None) -> torch.device:

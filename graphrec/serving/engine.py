@@ -1,37 +1,46 @@
 """Lists, likeness and explanations in numbers, from whichever part of a recommender has them."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from graphrec import ops, ranking
 from graphrec.data.events import Events
-from graphrec.data.feedback import Query
+from graphrec.data.feedback import Feedback, Query
 from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
 from graphrec.models.composite import Composite
 from graphrec.ops.selection import Ties
 from graphrec.scoring import Ranking, Scorer, Table
-from graphrec.serving import lists
+from graphrec.serving import candidates, lists
 from graphrec.serving.contents import Contents
+from graphrec.serving.filters import Filters
 from graphrec.serving.strangers import Strangers
 from graphrec.serving.unproven import Unproven
+from graphrec.serving.where import Where
+
+#: A varied list is chosen from this many times as many of the best items, or from this many.
+REACH, MIN_POOL = 5, 50
 
 
 class Engine:
     """What is worked out from a recommender's ``contents`` to serve, each part on first use.
 
     Attributes:
+        rows: Every user's rows, liked or not.
         everyone: All the users, with the rows that speak for them and the items that are barred.
     """
 
     def __init__(self, contents: Contents) -> None:
         self.model, self.added, self.index = contents.model, contents.added, contents.index
         self.num_items, users = len(contents.items), contents.users
-        self.everyone = Query.of(torch.arange(len(users)), contents.histories, contents.task)
+        self.rows = contents.histories
+        self.everyone = Query.of(torch.arange(len(users)), self.rows, contents.task)
+        self.where = Where(contents.catalogue.attributes("item"), contents.items)
         table = contents.catalogue.attributes("user")
         self.strangers = Strangers(self.everyone.histories, self.num_items, users, table)
 
@@ -71,41 +80,92 @@ class Engine:
         barred = everyone.barred and everyone.barred.select(users)
         return Query(users, everyone.histories.select(users), everyone.task, barred)
 
+    def query_after(self, users: Tensor, new: Events) -> Query:
+        """The same with each one's ``new`` rows. Those who have any are read afresh."""
+        rows = self.rows.select(users).followed_by(new)
+        return Query.of(users.masked_fill(new.lengths > 0, -1), rows, self.everyone.task)
+
     def rank(
-        self, query: Query, ids: Any, k: int, hidden: Ragged | None, allowed: Tensor | None
+        self, query: Query, ids: Any, k: int, filters: Filters, diversity: float = 0.0
     ) -> Ranking:
         """Lists by history. Those with none go by the attributes of their ``ids``, if given."""
+        depth, groups = _depth(k, filters, diversity), self._groups(query, ids)
+        if len(groups) == 1:
+            return self._varied(self._ranked(*groups[0][1:], depth, filters), k, diversity)
+        parts = [self._ranked(*group, depth, filters.select(rows)) for rows, *group in groups]
+        order = torch.cat([rows for rows, *_ in groups]).argsort()
+        found = Ranking(*(torch.cat(halves)[order] for halves in zip(*parts, strict=True)))
+        return self._varied(found, k, diversity)
+
+    def scores(self, query: Query, ids: Any, owners: Tensor, items: Tensor) -> Tensor:
+        """The score of each pair of a place in ``query`` and an item, as :meth:`rank` has it."""
+        scores = torch.empty(len(items))
+        pairs = Ragged.from_pairs(owners, torch.arange(len(items)), len(query))
+        for rows, scorer, people in self._groups(query, ids):
+            own = pairs if rows is None else pairs.select(rows)
+            wanted = Ragged(own.ptr, items[own.values])
+            scores[own.values] = candidates.scores(scorer, people, wanted, self.num_items)
+        return scores
+
+    def _groups(self, query: Query, ids: Any) -> list[tuple[Any, Scorer, Query]]:
+        """The places, scorer and query of those with a history, and of those without.
+
+        The places are ``None`` if a group has everyone.
+        """
         ptr = query.histories.ptr.numpy()
         if not (cold := ptr[1:] == ptr[:-1]).any():
-            return self._by_history(query, k, hidden, allowed)
-        by_attributes = partial(self._by_attributes, None if ids is None else ids[cold])
-        chosen = torch.from_numpy(cold)
-        return lists.either(chosen, by_attributes, self._by_history, query, k, hidden, allowed)
+            return [(None, self.scorer, query)]
+        without, known = (torch.from_numpy(np.flatnonzero(mask)) for mask in (cold, ~cold))
+        scorer = self.strangers.scorer(None if ids is None else ids[cold], len(without))
+        numbered = Query(torch.arange(len(without)), query.histories.select(without))
+        if not len(known):
+            return [(None, scorer, numbered)]
+        return [(without, scorer, numbered), (known, self.scorer, query.select(known))]
 
-    def _by_history(
-        self, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
+    def _ranked(
+        self, scorer: Scorer, query: Query, k: int, filters: Filters, exactly: bool = False
     ) -> Ranking:
-        rank = lists.ranked if self.index is None else self.index.rank
-        return rank(self.scorer, query, k, hidden, allowed, self.ties)
+        hidden, allowed, shared, own = filters
+        if own is not None:
+            return candidates.among_own(scorer, query, k, hidden, own, self.ties)
+        if shared is not None:
+            return candidates.among_shared(scorer, query, k, hidden, shared, self.ties)
+        indexed = self.index and not exactly and scorer is self.scorer
+        rank = self.index.rank if self.index and indexed else lists.ranked
+        return rank(scorer, query, k, hidden, allowed, self.ties)
 
-    def _by_attributes(
-        self, ids: Any, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None
-    ) -> Ranking:
-        scorer = self.strangers.scorer(ids, len(query))
-        numbered = Query(torch.arange(len(query)), query.histories)
-        return lists.ranked(scorer, numbered, k, hidden, allowed, self.ties)
+    def _varied(self, pool: Ranking, k: int, diversity: float) -> Ranking:
+        if not diversity:
+            return pool
+        from graphrec.serving.variety import varied
 
-    def similar(self, items: Tensor, k: int) -> Ranking:
-        """The ``k`` other items that are most like each of ``items``."""
-        own = Events(torch.arange(len(items) + 1), items, None, self.everyone.histories.clock)
-        if self._cosines is None:
-            return lists.ranked(
-                self.scorer.likeness(), Query.anonymous(own), k, own, None, self.ties
-            )
-        return lists.ranked(self._cosines, Query(items, own), k, own, None, self.ties)
+        return varied(pool, k, diversity, self._directions)
 
     @cached_property
-    def _cosines(self) -> Scorer | None:
+    def _directions(self) -> Tensor:
+        """The vectors whose cosines say how alike two items of a list are, on the CPU."""
+        from graphrec.serving.variety import directions_in
+
+        if self._cosines is not None:
+            return self._cosines.items.cpu()
+        directions = directions_in(Feedback(replace(self.everyone.histories), self.num_items))
+        if self.added is not None:
+            trained = self.num_items - len(self.added)
+            guessed = self.added.vectors(directions[:trained].to(self.model.device)).cpu()
+            directions[self.unproven] = ops.unit(guessed)[self.unproven[trained:]]
+        return directions
+
+    def similar(self, items: Tensor, k: int, filters: Filters, diversity: float) -> Ranking:
+        """The ``k`` other items that are most like each of ``items``."""
+        own = Events(torch.arange(len(items) + 1), items, None, self.everyone.histories.clock)
+        scorer = self._cosines or self.scorer.likeness()
+        query = Query(items, own) if self._cosines else Query.anonymous(own)
+        depth = _depth(k, filters, diversity)
+        found = self._ranked(scorer, query, depth, filters.hiding(own), exactly=True)
+        return self._varied(found, k, diversity)
+
+    @cached_property
+    def _cosines(self) -> Table | None:
         """The scorer in which user ``n`` is item ``n``. Damping has no part in likeness."""
         vectors = self.model.item_vectors()
         if vectors is not None and self.added is not None:
@@ -124,3 +184,10 @@ class Engine:
             return query.histories.values, torch.empty(0)
         own, weights = self.scorer.contributions(query.to(self.model.device), item)
         return own.cpu(), weights.cpu()
+
+
+def _depth(k: int, filters: Filters, diversity: float) -> int:
+    """How many of the best items to find for lists of ``k``."""
+    depth = max(REACH * k, MIN_POOL) if diversity else k
+    own = filters.own
+    return depth if own is None else min(depth, int(own.lengths.numpy().max(initial=0)))

@@ -1,6 +1,5 @@
 """From a model to ranked lists on the CPU, and from those to a DataFrame."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -21,17 +20,25 @@ try:
 except ImportError:  # before pandas 3
     _internals = None
 
-Lister = Callable[[Query, int, Ragged | None, Tensor | None], Ranking]
-
 _PEOPLE_AT_ONCE = 4096
 
 
+def empty(people: int) -> Ranking:
+    """Lists with no places."""
+    return Ranking(torch.empty(people, 0, dtype=torch.long), torch.empty(people, 0))
+
+
 def ranked(
-    model: Scorer, query: Query, k: int, hidden: Ragged | None, allowed: Tensor | None, ties: Ties
+    model: Scorer,
+    query: Query,
+    k: int,
+    hidden: Ragged | None,
+    allowed: Tensor | None,
+    ties: Ties | None,
 ) -> Ranking:
     """The scorer's lists, with arguments and results on the CPU wherever the model is."""
     if not len(query):
-        return Ranking(torch.empty(0, 0, dtype=torch.long), torch.empty(0, 0))
+        return empty(0)
     device = model.device
     if device.type == "cpu":
         return ranking.rank(model, query, k, hidden, allowed, ties)
@@ -39,27 +46,6 @@ def ranked(
     allowed = None if allowed is None else allowed.to(device)
     found = ranking.rank(model, query.to(device), k, hidden, allowed, ties)
     return Ranking(found.items.cpu(), found.scores.cpu())
-
-
-def either(
-    chosen: Tensor,
-    first: Lister,
-    second: Lister,
-    query: Query,
-    k: int,
-    hidden: Ragged | None,
-    allowed: Tensor | None,
-) -> Ranking:
-    """The lists of ``first`` for the ``chosen`` people, and of ``second`` for the others."""
-    if chosen.all() or not chosen.any():
-        return (first if chosen.any() else second)(query, k, hidden, allowed)
-    groups = chosen.nonzero()[:, 0], (~chosen).nonzero()[:, 0]
-    parts = []
-    for lister, rows in zip((first, second), groups, strict=True):
-        own = None if hidden is None else hidden.select(rows)
-        parts.append(lister(query.select(rows), k, own, allowed))
-    order = torch.cat(groups).argsort()
-    return Ranking(*(torch.cat(halves)[order] for halves in zip(*parts, strict=True)))
 
 
 @torch.no_grad()
@@ -71,20 +57,24 @@ def user_vectors(model: Scorer, query: Query) -> Tensor:
 
 
 def table(
-    name: str, people: Any, found: Ranking, items: Vocabulary, fallback: Tensor | None = None
+    names: tuple[str, str],
+    people: Any,
+    found: Ranking,
+    items: Vocabulary,
+    fallback: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """A row for each item found, with ``people`` in the column ``name``."""
+    """A row for each item found. The first two columns, of ``people`` and items, have ``names``."""
     numbers = found.items.numpy()
     filled = numbers >= 0
     owners, places = filled.nonzero()
     columns = {
-        name: (_array(people) if isinstance(people, pd.Index) else people).take(owners),
-        "item": items.take(numbers[filled]),
+        names[0]: (_array(people) if isinstance(people, pd.Index) else people).take(owners),
+        names[1]: items.take(numbers[filled]),
         "score": found.scores.numpy()[filled],
         "rank": places + 1,
     }
     if fallback is not None:
-        columns["fallback"] = fallback.numpy()[owners]
+        columns["fallback"] = fallback[owners]
     if _internals is None:
         return pd.DataFrame(columns, copy=False)
     # The constructor's checks would take as long as ranking one user does.

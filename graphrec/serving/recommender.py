@@ -1,6 +1,7 @@
 """A fitted model with the IDs and histories that it needs to serve."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -17,12 +18,20 @@ from graphrec.data.interactions import Interactions
 from graphrec.models import Model
 from graphrec.models.objective import Recipe
 from graphrec.scoring import Ranking, Scorer
-from graphrec.serving import arguments, arrivals, lists, rows, storage
+from graphrec.serving import (
+    arguments,
+    arrivals,
+    audience,
+    display,
+    lists,
+    requests,
+    rows,
+    storage,
+)
 from graphrec.serving.contents import Contents, enrolled, known_rows, with_rows
 from graphrec.serving.engine import Engine
+from graphrec.serving.filters import Filters
 from graphrec.serving.index import Index
-
-_NEW_ITEM = "it has no training row, so give its attributes to add_items"
 
 
 class Embeddings(NamedTuple):
@@ -102,6 +111,9 @@ class Recommender(Contents):
         parts += ["indexed"] if self.index else []
         return f"Recommender({', '.join(parts)})"
 
+    def _repr_html_(self) -> str:
+        return display.summary(self)
+
     def recommend(
         self,
         users: Any = None,
@@ -110,6 +122,9 @@ class Recommender(Contents):
         exclude_seen: bool | None = None,
         allow: Any = None,
         deny: Any = None,
+        where: str | Sequence[str] | None = None,
+        diversity: float = 0.0,
+        recent: Any = None,
         unknown: Literal["error", "popular"] = "error",
     ) -> pd.DataFrame:
         """The best items for each user, as columns ``user``, ``item``, ``score`` and ``rank``.
@@ -120,20 +135,21 @@ class Recommender(Contents):
             k: The length of a list. It is shorter where fewer items are left.
             exclude_seen: Whether to hide the items of the user's history; by default, unless
                 :attr:`repeats` is set. Items that they have not liked are always hidden.
-            allow: The only items to choose from.
-            deny: Items to hide from everyone, or a DataFrame of ``user`` and ``item`` pairs.
+            allow: The only items to choose from, or a table of ``user`` and ``item`` pairs with
+                each user's own candidates.
+            deny: Items to hide from everyone, or a table of pairs.
+            where: Conditions on the items' attributes, such as ``["shelf == tea", "price < 20"]``.
+            diversity: From 0 to 1: how far to prefer items that are unlike those above them.
+            recent: Rows to add to these users' histories for this call alone, given as to
+                :meth:`recommend_for`. A user may be known by them alone.
             unknown: With ``"popular"``, unknown users get the items that are popular now, and a
                 ``fallback`` column marks their rows.
         """
         fallback = arguments.falls_back(unknown)
-        if users is None:
-            people, numbers = self.users.ids, np.arange(len(self.users))
-        else:
-            advice = None if fallback else arguments.new_user_advice()
-            described = self.catalogue.attributes("user")
-            people, numbers = arguments.people(users, self.users, advice, "user", described)
-        query = self._engine.query(torch.from_numpy(numbers))
-        return self._serve(people, people, query, k, exclude_seen, allow, deny, fallback)
+        lately = None if recent is None else rows.Recent(*rows.histories(recent, self))
+        people, query = requests.of_users(self, self._engine, users, lately, fallback)
+        filters = self._filters(allow, deny, where, people).hiding(query.hiding(exclude_seen))
+        return self._serve(people, people, query, k, filters, diversity, fallback)
 
     def recommend_for(
         self,
@@ -143,12 +159,14 @@ class Recommender(Contents):
         exclude_seen: bool | None = None,
         allow: Any = None,
         deny: Any = None,
+        where: str | Sequence[str] | None = None,
+        diversity: float = 0.0,
         unknown: Literal["error", "popular"] = "error",
     ) -> pd.DataFrame:
         """Like :meth:`recommend`, for people who are known by the given items alone.
 
         Args:
-            histories: A mapping from any label to items, oldest first; or a log, or its DataFrame.
+            histories: A mapping from any label to items, oldest first; or a log, or its table.
                 Unknown items are counted in a warning.
             unknown: What a person gets who has no known item.
         """
@@ -161,23 +179,62 @@ class Recommender(Contents):
                 f"pass {checks.option('unknown', 'popular')} to give such people popular items"
             )
         query = Query.anonymous(events, self.task)
-        return self._serve(people, None, query, k, exclude_seen, allow, deny, fallback)
+        filters = self._filters(allow, deny, where, people).hiding(query.hiding(exclude_seen))
+        return self._serve(people, None, query, k, filters, diversity, fallback)
 
     def rank(self, user_numbers: Tensor, k: int, exclude_seen: bool | None = None) -> Ranking:
         """The lists of :meth:`recommend`, in numbers instead of IDs."""
         query, ids = self._engine.query(user_numbers), self.users.take(user_numbers.numpy())
-        return self._engine.rank(query, ids, k, query.hiding(exclude_seen), None)
+        return self._engine.rank(query, ids, k, Filters(query.hiding(exclude_seen)))
 
-    def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
+    def score_pairs(
+        self, pairs: Any, *, unknown: Literal["error", "popular"] = "error"
+    ) -> pd.DataFrame:
+        """A table of ``user`` and ``item`` as a DataFrame, in its order, with a column ``score``.
+
+        That is the score which :meth:`recommend` gives the pair, even if it would hide the item.
+
+        Args:
+            unknown: With ``"popular"``, an unknown user scores items by how popular they are now,
+                a ``fallback`` column marks those rows, and an unknown item scores NaN.
+        """
+        return requests.scored(self, self._engine, pairs, arguments.falls_back(unknown))
+
+    def similar(
+        self,
+        items: Any,
+        k: int = 10,
+        *,
+        allow: Any = None,
+        deny: Any = None,
+        where: str | Sequence[str] | None = None,
+        diversity: float = 0.0,
+    ) -> pd.DataFrame:
         """The items most like each of ``items``: columns ``query``, ``item``, ``score``, ``rank``.
 
         The score is the cosine of the item vectors. For a model without vectors, it is the score
-        that a person would get whose history is that one item.
+        that a person would get whose history is that one item. The options are those of
+        :meth:`recommend`, and a table of pairs has the columns ``query`` and ``item``.
         """
-        k = checks.whole("k", k)
-        ids, numbers = arguments.people(items, self.items, _NEW_ITEM, kind="item")
-        found = self._engine.similar(torch.from_numpy(numbers), k)
-        return lists.table("query", ids, found, self.items)
+        k, diversity = checks.whole("k", k), arguments.diversity(diversity)
+        ids, numbers = arguments.people(items, self.items, requests.NEW_ITEM, kind="item")
+        filters = self._filters(allow, deny, where, ids, "query")
+        found = self._engine.similar(torch.from_numpy(numbers), k, filters, diversity)
+        return lists.table(("query", "item"), ids, found, self.items)
+
+    def audience(
+        self, items: Any, k: int = 10, *, exclude_seen: bool | None = None
+    ) -> pd.DataFrame:
+        """The users who score each item highest: columns ``item``, ``user``, ``score``, ``rank``.
+
+        The scores are those of :meth:`score_pairs`. A user is left out if :meth:`recommend` would
+        hide the item from them, or if they have liked nothing.
+        """
+        k, engine = checks.whole("k", k), self._engine
+        ids, numbers = arguments.people(items, self.items, requests.NEW_ITEM, kind="item")
+        asked = torch.from_numpy(numbers), k, exclude_seen, len(self.items)
+        found = audience.ranked(engine.scorer, engine.everyone, *asked)
+        return lists.table(("item", "user"), ids, found, self.users)
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """The user's own items behind the score of ``item``: columns ``item`` and ``weight``.
@@ -185,7 +242,7 @@ class Recommender(Contents):
         The largest weight comes first. An item with a negative weight counts against ``item``.
         """
         _, users = arguments.people(user, self.users, "add their rows with update first")
-        _, items = arguments.people(item, self.items, _NEW_ITEM, kind="item")
+        _, items = arguments.people(item, self.items, requests.NEW_ITEM, kind="item")
         if len(users) != 1 or len(items) != 1:
             raise ValueError("explain takes one user and one item: call it once for each pair")
         found = self._engine.contributions(torch.from_numpy(users), int(items[0]))
@@ -258,27 +315,26 @@ class Recommender(Contents):
     def _engine(self) -> Engine:
         return Engine(self)
 
+    def _filters(
+        self, allow: Any, deny: Any, where: Any, people: Any, role: str = "user"
+    ) -> Filters:
+        return Filters.of(allow, deny, self._engine.where(where), people, self.items, role)
+
     def _serve(
         self,
         people: Any,
         ids: Any,
         query: Query,
         k: int,
-        exclude_seen: bool | None,
-        allow: Any,
-        deny: Any,
+        filters: Filters,
+        diversity: float,
         fallback: bool,
     ) -> pd.DataFrame:
         """The table of lists. ``ids`` are the ``people`` again, unless those are only labels."""
-        k = checks.whole("k", k)
-        allowed, denied = arguments.filters(allow, deny, people, self.items)
-        hidden = query.hiding(exclude_seen)
-        hidden = denied if hidden is None else hidden.beside(denied)
-        found = self._engine.rank(query, ids, k, hidden, allowed)
-        popular = query.histories.lengths == 0 if fallback else None
-        if popular is not None and ids is not None and (table := self.catalogue.attributes("user")):
-            popular &= torch.from_numpy(~table.describes(ids))
-        return lists.table("user", people, found, self.items, popular)
+        k, diversity = checks.whole("k", k), arguments.diversity(diversity)
+        found = self._engine.rank(query, ids, k, filters, diversity)
+        popular = requests.unknown(self, query, ids) if fallback else None
+        return lists.table(("user", "item"), people, found, self.items, popular)
 
     def _item_vectors(self, scorer: Scorer, purpose: str) -> Tensor:
         vectors = scorer.item_vectors()

@@ -13,12 +13,13 @@ import torch
 from graphrec.data import columns
 from graphrec.data.clock import Clock
 from graphrec.data.events import Events
+from graphrec.data.frames import as_pandas
 from graphrec.data.interactions import Interactions, require_times
 from graphrec.data.ragged import offsets
 from graphrec.data.reading.conditions import Condition
 from graphrec.data.signals import Signals
 from graphrec.data.times import Times
-from graphrec.data.vocabulary import Vocabulary
+from graphrec.data.vocabulary import Vocabulary, spelling
 from graphrec.serving.arguments import labels, listed, require_pairs, some
 from graphrec.serving.contents import Contents
 
@@ -38,7 +39,7 @@ def log(given: Any, known: Contents) -> Interactions:
 
     Weights, kinds and likes may also be in the columns that the ``known`` rows had them in.
     """
-    if isinstance(given, pd.DataFrame):
+    if isinstance(given := as_pandas(given), pd.DataFrame):
         require_pairs(given, "new rows")
         signals = _signal_columns(given, known.histories.signals or Signals())
         given = Interactions(given, time="time" if "time" in given else None, **signals)
@@ -84,6 +85,7 @@ def histories(given: Any, known: Contents) -> tuple[pd.Index, Events]:
     Their rows keep their times if the clock of the ``known`` ones can read them. Rows that name
     no kind are of a target kind.
     """
+    given = given if isinstance(given, Mapping) else as_pandas(given)
     stored, is_log = known.histories, isinstance(given, Interactions | pd.DataFrame)
     people, lengths, ids, times, signals = (
         _of_log(log(given, known), stored) if is_log else _of_mapping(given)
@@ -101,6 +103,20 @@ def histories(given: Any, known: Contents) -> tuple[pd.Index, Events]:
         stacklevel=3,
     )
     return people, events.where(events.values >= 0)
+
+
+class Recent:
+    """The latest rows of some people, as :func:`histories` gives them, to be found by ID."""
+
+    def __init__(self, people: pd.Index, events: Events) -> None:
+        self.events, self._places = events, {}
+        for place in events.lengths.nonzero()[:, 0].tolist():
+            if self._places.setdefault(spelling(people[place]), place) != place:
+                raise ValueError(f"recent names the user {people[place]!r} twice: give one list")
+
+    def places(self, ids: Any) -> np.ndarray:
+        """Where the rows of each of ``ids`` are among the events, or -1 if it has none."""
+        return np.array([self._places.get(spelling(one), -1) for one in ids], np.int64)
 
 
 def _of_log(log: Interactions, stored: Events) -> _Visits:
