@@ -7,11 +7,12 @@ import argparse
 import re
 from pathlib import Path
 
-from benchmarks.pages import future_tables, graph_tables, next_item_tables, speed_tables
+from benchmarks.pages import future_tables, graph_tables, next_item_tables, side_tables, speed_tables
 from benchmarks.pages.markup import Page
 
 HERE = Path(__file__).parent
-PARTS = future_tables.PARTS | graph_tables.PARTS | next_item_tables.PARTS | speed_tables.PARTS
+TABLES = future_tables, graph_tables, next_item_tables, side_tables, speed_tables
+PARTS = {name: part for tables in TABLES for name, part in tables.PARTS.items()}
 
 
 def render(name: str) -> Page:

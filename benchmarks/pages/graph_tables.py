@@ -127,6 +127,7 @@ def paper_tables(profile: str, page: Page) -> str:
 PARTS = {
     "blends-top-n": partial(blends, "graph"),
     "blends-next-item": partial(blends, "sequence"),
+    "blends-text": partial(blends, "text"),
     "auto": automatic,
     "auto-baselines": baselines,
     "defaults": defaults,

@@ -20,10 +20,14 @@ DATA = {
     "yelp2018-first": "Yelp2018, first release",
     "amazon-book": "Amazon-book",
     "beauty": "Beauty",
+    "beauty-text": "Beauty, with titles and attributes",
     "sports": "Sports",
     "toys": "Toys",
     "yelp": "Yelp",
     "movielens": "MovieLens latest-small",
+    "taobao": "Taobao",
+    "citeulike": "CiteULike-t",
+    "retail": "Online Retail",
 }
 
 
