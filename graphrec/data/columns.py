@@ -41,35 +41,35 @@ class Missing(ValueError):
 
 def usual(names: Sequence[Any], role: str) -> list[int]:
     """The positions of the columns that best fit ``role``: none, one, or several that tie."""
-    bare = _bare(names)
+    plain = bare(names)
     for group in USUAL_NAMES[role]:
         words = group.split()
         keys = [] if role == "time" else [word + "id" for word in words]
-        if set(keys) & set(bare):
+        if set(keys) & set(plain):
             # Beside an ID, "product" is a label. "item" could be either the key or a line number.
-            words = keys + ([] if f"{role}id" in bare else [role])
-        if found := [place for place, name in enumerate(bare) if name in words]:
+            words = keys + ([] if f"{role}id" in plain else [role])
+        if found := [place for place, name in enumerate(plain) if name in words]:
             return found
     return []
 
 
 def days(names: Sequence[Any]) -> list[int]:
     """The positions of the dates that a column called ``time`` could be the time of day of."""
-    bare, words = _bare(names), USUAL_NAMES["time"][1].split()
-    found = [bare.index(word) for word in words if word in bare]
-    return found if "time" in bare and usual(names, "time") == [bare.index("time")] else []
+    plain, words = bare(names), USUAL_NAMES["time"][1].split()
+    found = [plain.index(word) for word in words if word in plain]
+    return found if "time" in plain and usual(names, "time") == [plain.index("time")] else []
 
 
 def other_dates(names: Sequence[Any]) -> list[Any]:
     """The names of columns that sound like dates, if the usual time column does not."""
     dated = r"(?i:(^|[\W_])(date|day$|timestamp)|[\W_](at|on)$)|[a-z](At$|Date)"
     usual_dates, taken = USUAL_NAMES["time"][1].split(), usual(names, "time")
-    if any(_bare(names)[place] in usual_dates for place in taken):
+    if any(bare(names)[place] in usual_dates for place in taken):
         return []
     return [
         name
-        for place, (name, bare) in enumerate(zip(names, _bare(names), strict=True))
-        if place not in taken and (bare in usual_dates or re.search(dated, str(name).strip()))
+        for place, (name, plain) in enumerate(zip(names, bare(names), strict=True))
+        if place not in taken and (plain in usual_dates or re.search(dated, str(name).strip()))
     ]
 
 
@@ -155,7 +155,8 @@ def is_position(wanted: Any) -> bool:
     return isinstance(wanted, Integral) and not isinstance(wanted, bool)
 
 
-def _bare(names: Sequence[Any]) -> list[str]:
+def bare(names: Sequence[Any]) -> list[str]:
+    """``names`` without case, spaces and punctuation."""
     return [re.sub(r"[\W_]", "", _untyped(name)) for name in names]
 
 

@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 from graphrec.checks import option
 
 _NUMBER = r"^-?\d+(\.\d+)?([eE]\+?\d+)?$"
-_YEAR_LAST = (
+YEAR_LAST = (
     r"^(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)\b,?(?P<clock>.*)$"
 )
 # A date that starts with its year or names its month can be read in only one way.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _PLAIN = rf"(?i)^\d{{4}}([-/.]\d\d?[-/.]\d|\d{{4}}T)|\d.*{_MONTH}.*\d\d|{_MONTH}\D*\d+\D.*\d\d"
+#: What starts like a date in either way.
+DATE = rf"{_PLAIN}|{YEAR_LAST}"
 _ZONE = r"(?i)(:\d\d|T\d{4}).*(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)( \d{4})?$"
 # Spellings that the parsers refuse or get wrong: dateutil takes GMT+2 to be two hours behind.
 _RESPELLINGS = [
@@ -30,6 +32,14 @@ _RESPELLINGS = [
 ]
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+class Ambiguous(ValueError):
+    """Dates could be read in two ways, as the ``cause`` says."""
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause}: {advice}" if advice else cause)
+        self.cause = cause
 
 
 def epoch_unit(time: float) -> str | None:
@@ -63,7 +73,7 @@ def require_ordered(numbers: np.ndarray) -> None:
 
 def is_time_of_day(times: Text) -> bool:
     """Whether ``times`` are like ``9:30``."""
-    return bool(re.match(r"\d\d?:\d\d", str(times[0])))
+    return any(re.match(r"\d\d?:\d\d", str(first)) for first in times.drop_null()[:1])
 
 
 def with_days(times: Text, days: Text) -> Text:
@@ -124,7 +134,7 @@ def missing_times(count: int) -> ValueError:
 def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
     for spelled, plain in _RESPELLINGS:
         text = pc.replace_substring_regex(text, spelled, plain)
-    kinds = [p for p in (_NUMBER, _YEAR_LAST, _PLAIN) if _matches(text[:1], p).true_count]
+    kinds = [p for p in (_NUMBER, YEAR_LAST, _PLAIN) if _matches(text[:1], p).true_count]
     if not kinds:
         raise ValueError(f"the time {text[0].as_py()!r} is not a number or a date: {_advice()}")
     _require_alike(text, kinds[0], "are in different formats")
@@ -149,22 +159,22 @@ def _parse(text: Text, dayfirst: bool | None) -> pd.Series:
 
 
 def _year_last(text: Text, dayfirst: bool | None, zoned: bool) -> pd.Series:
-    parts = pa.table(pc.extract_regex(text, _YEAR_LAST)).to_pandas()
+    parts = pa.table(pc.extract_regex(text, YEAR_LAST)).to_pandas()
     first, second, year = (parts[name].astype(int) for name in ("first", "second", "year"))
     if dayfirst is None:
         dayfirst = bool((first > 12).any())
         if not dayfirst and (second <= 12).all() and (first != second).any():
-            raise ValueError(
+            raise Ambiguous(
                 f"the date {text[int((first != second).argmax())].as_py()!r} could have its day "
-                "or its month first, and no other date settles it: "
-                f"read it with {option('dayfirst', True)} or {option('dayfirst', False)}"
+                "or its month first, and no other date settles it",
+                f"read it with {option('dayfirst', True)} or {option('dayfirst', False)}",
             )
         # Years vary less than days do, and dashes go with the year first as often as not.
         suspect = first.nunique() < year.nunique() or _matches(text, r"^\d+-").true_count
         if dayfirst and suspect and year.between(1, 31).all() and (second <= 12).all():
-            raise ValueError(
-                f"the date {text[0].as_py()!r} could have its day or its year first: "
-                f"set {option('dayfirst', True)} if it is the day, or write years in full"
+            raise Ambiguous(
+                f"the date {text[0].as_py()!r} could have its day or its year first",
+                f"set {option('dayfirst', True)} if it is the day, or write years in full",
             )
     day, month = (first, second) if dayfirst else (second, first)
     year = year.where(year >= 100, 1969 + (year - 69) % 100)  # as strptime reads two digits

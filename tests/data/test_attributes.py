@@ -155,7 +155,7 @@ def test_any_list_of_text_survives_being_written(members):
         ([1e18, 5.0], "number", [1e18]),
         (pd.Categorical([3, 5]), "category", [3]),
         (["1.500", "2.000"], "number", [1.5]),
-        (["15.01.2024", "16.01.2024"], "category", ["15.01.2024"]),
+        (["15.01.2024", "16.01.2024"], "category", ["2024-01-15"]),
         (["4,5", "NA", "-"], "number", [4.5]),
         ([Decimal("4.50"), None], "number", [4.5]),
         (pd.to_timedelta(["90s", None]), "number", [90]),
@@ -373,3 +373,19 @@ def test_a_missing_encoder_package_names_the_extra(library):
     library(None)
     with pytest.raises(ImportError, match=r"graphrec\[text\]"):
         LOG.with_attributes(SHOP, text="title", encoder="tiny")
+
+
+@pytest.mark.parametrize(
+    "form", ["%d.%m.%Y", "%m/%d/%y %I:%M %p", "%Y/%m/%d %H:%M+0200", "%B %d, %Y", "%d-%b-%y"]
+)
+def test_a_date_is_the_same_category_however_it_is_spelled(form):
+    times = pd.to_datetime(["2024-02-01 00:30", "2024-01-15 23:30"])
+    assert parsed(list(times.strftime(form))) == parsed(["2024-02-01", "2024-01-15"])
+
+
+def test_what_may_not_be_a_date_stays_as_it_is_spelled():
+    for cells in (["1.13.10", "1.2.10"], ["15.01.2024", "soon"], ["10 March 20 Sale"]):
+        assert parsed(cells)[1][1] == cells[:1]
+    with pytest.warns(UserWarning, match="'01/02/2024' could have its day or its month") as caught:
+        assert parsed(["01/02/2024"])[1][1] == ["01/02/2024"]
+    assert caught[0].filename == __file__

@@ -15,6 +15,8 @@ from graphrec.data.reading.files import Unsettled
 
 # What stands in place of an ID in a row that is not data. NA is an ordinary code, and Nan a name.
 NO_ID = r"(?i:null|none|#?n/a|<na>)|NaN|nan|NAN|\\N|#[A-Z]+(?:/0)?[!?]"
+#: What stands for no value.
+BLANK = r"(?i:#?n/?a|<na>|nan|null|none|\\N|-|)"
 TOTAL = r"(?i:(?:grand |sub[ -]?)?totals?:?)"
 COMMENT = r"(?:#+|%+|//)(?:\s.*[^\s\d].*)?"
 RULE = r"[-=_*+~:. ]{2,}"
@@ -63,10 +65,26 @@ def tidy(cells: pa.Array) -> pa.Array:
 
 def join(parts: list[pa.Array]) -> pa.ChunkedArray:
     """One column from its parts, in a type that holds them all."""
-    types = {part.type for part in parts}
-    common = pa.int64() if types == {pa.int32(), pa.int64()} else pa.string()
-    common = types.pop() if len(types) == 1 else common
-    return pa.chunked_array([part.cast(common) for part in parts], common)
+    types = {part.type for part in parts if part.null_count < len(part)} or {pa.string()}
+    common = types.pop() if len(types) == 1 else _common(types)
+    return pa.chunked_array(
+        [x.cast(common) if x.null_count < len(x) else pa.nulls(len(x), common) for x in parts],
+        common,
+    )
+
+
+def _common(types: set[pa.DataType]) -> pa.DataType:
+    """Any other mix goes through text, as it would in a CSV file."""
+    types = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types}
+    if all(map(pa.types.is_integer, types)):
+        return pa.uint64() if pa.uint64() in types else pa.int64()
+    if all(map(pa.types.is_timestamp, types)):
+        zones, finest = {kind.tz for kind in types}, {kind.unit for kind in types} & {"ns"}
+        if len(zones) == 1 or None not in zones:
+            return pa.timestamp("ns" if finest else "us", zones.pop() if len(zones) == 1 else "UTC")
+    if all(pa.types.is_integer(kind) or pa.types.is_float64(kind) for kind in types):
+        return pa.float64()  # The cast refuses an integer that would lose digits.
+    return pa.string()
 
 
 def matches(cells: Any, pattern: str) -> Any:

@@ -4,29 +4,38 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphrec.checks import option
+from graphrec.data import dates
+from graphrec.data.reading import periods
+from graphrec.data.reading.cells import BLANK
+from graphrec.data.reading.periods import Period
 
 _ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
 _GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in|NOT IN|IN) (.+)")
 _QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*')(?!\w)"""
-#: What stands for no value.
-BLANK = r"(?i:#?n/?a|<na>|nan|null|none|\\N|-|)"
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A column, an operator and its values. It is parsed, and never run as code."""
+    """A column, an operator and its values. It is parsed, and never run as code.
+
+    Attributes:
+        dayfirst: As in :func:`read`, for the values and the cells alike.
+    """
 
     text: str
     column: str | int
     operator: str
     values: list[str]
+    dayfirst: bool | None = None
 
     @classmethod
     def several(cls, given: str | Sequence[str] | None, argument: str) -> list["Condition"]:
@@ -54,22 +63,55 @@ class Condition:
             values = re.findall(rf"\s*((?:{_QUOTED}|[^,])+)", value.strip("[]()"))
         return cls(text, int(column) if column.isdecimal() else column, operator, values)
 
+    @cached_property
+    def periods(self) -> list[Period] | ValueError:
+        """The values as dates, or why they are none."""
+        try:
+            return [Period.of(value.strip().strip("'\""), self.dayfirst) for value in self.values]
+        except ValueError as error:
+            return error
+
     def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """A mask of the ``cells`` that meet the condition. A blank one is no number or value."""
+        found = None
+        if isinstance(self.periods, list | dates.Ambiguous) or periods.are_dates(cells):
+            found = self._compare_dates(cells)
+        found = self._compare(cells) if found is None else found
+        return pc.invert(found) if self.operator in ("!=", "not in") else found
+
+    def _compare_dates(self, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """``None`` if they cannot be compared as dates, but some cell is spelled as a value is."""
+        ordered, wanted = self.operator in _ORDERS, self.periods
+        try:
+            if isinstance(wanted, ValueError):
+                cause = wanted.cause if isinstance(wanted, dates.Ambiguous) else wanted
+                raise ValueError(f"{cause}: write it as in 2024-03-01")
+            times = periods.moments(periods.parsed(cells, self.dayfirst, lenient=not ordered))
+            masks = [period.compare(self.operator, times) for period in wanted]
+        except ValueError as error:
+            spelled = pa.array([value.strip().strip("'\"") for value in self.values])
+            may_be_text = not (ordered or periods.are_dates(cells))
+            if may_be_text and pc.is_in(spelled, cells.cast(pa.string()).unique()).true_count:
+                return None
+            raise ValueError(f"in the condition {self.text!r}, {error}") from error
+        return pa.chunked_array([np.logical_or.reduce(masks)])
+
+    def _compare(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         if not (pa.types.is_integer(cells.type) or pa.types.is_float64(cells.type)):
             cells = cells.cast(pa.string())  # as text, a float32 3.7 is not below 3.7
         try:
             if self.operator in _ORDERS:
                 threshold = to_floats(pa.chunked_array([[self.values[0].strip("'\"")]]))[0]
                 return _ORDERS[self.operator](to_floats(cells), threshold).fill_null(False)
-            equal = self._equal(cells.cast(pa.string()))
+            return self._equal(cells.cast(pa.string()))
         except pa.ArrowException as error:
-            raise ValueError(f"the condition {self.text!r} needs numbers: {error}") from error
-        return pc.invert(equal) if self.operator in ("!=", "not in") else equal
+            raise ValueError(
+                f"the condition {self.text!r} needs numbers, or dates such as 2024-03-01: {error}"
+            ) from error
 
     def passes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """:meth:`holds`, but a blank cell passes too."""
-        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        if periods.are_dates(cells) or periods.are_numbers(cells):
             return pc.or_(cells.is_null(nan_is_null=True), self.holds(cells))
         cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
         blank = pc.match_substring_regex(cells, f"^{BLANK}$").fill_null(True)

@@ -28,7 +28,7 @@ _TOP_BYTES, _SNIFF_CHARACTERS, _BLOCK_BYTES = 2**17, 2**13, 2**21
 
 def read_csv(data: Bytes, request: Request, suffix: str) -> Source:
     """A table; or lists, if no format was given and the lines have different numbers of words."""
-    delimiter = request.delimiter or _sniff(data, suffix)
+    delimiter = request.delimiter or _delimiter(data, suffix, request.sniffed)
     quoted = delimiter != "::" and suffix != ".inter" and data.find(b'"', 0) >= 0
     if delimiter == " " and data.find(b"  ", 0) >= 0:
         data = re.sub(rb"(?m)^ +| +(?= )", b"", data)  # columns lined up with spaces
@@ -47,7 +47,8 @@ def read_csv(data: Bytes, request: Request, suffix: str) -> Source:
     offset = len("".join(lines[: (0, *ends)[layout.start]]).encode())
     usual = usual_width([row for row in top[layout.start :] if row])
     width = len(layout.names) or usual
-    return layout, _ahead(_batches(data, offset, width, max(usual, width), dialect))
+    batches = _batches(data, offset, width, max(usual, width), dialect)
+    return layout, _ahead(batches) if len(data) > _BLOCK_BYTES else batches
 
 
 def _are_lists(top: Sequence[Row], request: Request) -> bool:
@@ -84,6 +85,15 @@ def _top_lines(data: Bytes) -> list[str]:
     lines = data[:_TOP_BYTES].splitlines(keepends=True)
     whole = lines if len(data) <= _TOP_BYTES else lines[:-1] or lines
     return [line.decode(errors="ignore") for line in whole] or [""]
+
+
+def _delimiter(data: Bytes, suffix: str, known: dict[Any, str]) -> str:
+    """Sniffing takes longer than reading a small file, so files that start alike share it."""
+    first = data[:_SNIFF_CHARACTERS].partition(b"\n")[0]
+    look = suffix, re.sub(rb"[^,;\t|: ]", b"", first)
+    if look not in known or known[look].encode() not in first:
+        known[look] = _sniff(data, suffix)
+    return known[look]
 
 
 def _sniff(data: Bytes, suffix: str) -> str:

@@ -24,6 +24,7 @@ MIB = 2**20
 MAX_RATIO, ALWAYS_ALLOWED, NEVER_ALLOWED = 100, 256 * MIB, 32 * 1024 * MIB
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+ARCHIVES = (".zip", *_OPENERS)
 # zipfile raises RuntimeError for a password, and for a compression method that it lacks.
 _DAMAGE = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 # IDs are too little text for a guess among more code pages, which reads café as cafй.
@@ -36,6 +37,13 @@ class Unsettled(ValueError):
     def __init__(self, cause: str, advice: str) -> None:
         super().__init__(f"{cause}: {advice}")
         self.cause = cause
+
+
+class Empty(ValueError):
+    """A file has nothing in it, which is no fault in one of several."""
+
+    def __init__(self, message: str = "it is empty: no row has both a user and an item") -> None:
+        super().__init__(message)
 
 
 def check_unpacked_size(archive: Path, size: int) -> None:
@@ -52,7 +60,7 @@ def check_unpacked_size(archive: Path, size: int) -> None:
 def unpacked(path: Path, member: str | None) -> Iterator[Path]:
     """``path`` itself or, for an archive, a temporary copy of the file in it."""
     suffix = path.suffix.lower()
-    if suffix != ".zip" and suffix not in _OPENERS:
+    if suffix not in ARCHIVES:
         yield path
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

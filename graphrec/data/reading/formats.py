@@ -3,20 +3,17 @@
 import json
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from graphrec import extras
 from graphrec.checks import option
 from graphrec.data import columns
-from graphrec.data.columns import INCOMPLETE
 from graphrec.data.reading import files
 from graphrec.data.reading.request import ROLES, TOP_ROWS, Request, shape
-from graphrec.data.reading.table import Source, Table, batched
+from graphrec.data.reading.table import Sheet, Source, batched, of_table
 
 BY_SUFFIX = dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel")
 BY_SUFFIX |= dict.fromkeys([".json", ".jsonl", ".ndjson"], "json")
@@ -25,34 +22,31 @@ BY_SUFFIX |= dict.fromkeys([".parquet", ".pq"], "parquet")
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: None)
 
 
-def read_parquet(path: Path, request: Request) -> Table:
-    """A Parquet file, or a folder of them."""
+def read_parquet(path: Path, request: Request) -> Sheet:
+    """One Parquet file."""
     import pyarrow.parquet
 
-    dataset = pyarrow.parquet.ParquetDataset(path)
-    layout = request.locate(names := dataset.schema.names)
-    stored = dataset.read(sorted({names[place] for place in layout.places.values()}))
-    rows = pa.table({key: stored[names[place]] for key, place in layout.places.items()})
-    for role in ROLES:
-        blank = rows[role].is_null(nan_is_null=True)
-        if rows[role].type in (pa.string(), pa.large_string()):
-            blank = pc.or_kleene(blank, pc.equal(pc.utf8_trim_whitespace(rows[role]), ""))
-        rows = rows.filter(pc.invert(blank)) if pc.any(blank).as_py() else rows
-    return layout, rows, {INCOMPLETE: len(stored) - len(rows)}
+    with pyarrow.parquet.ParquetFile(path) as file:
+        if not file.metadata.num_rows:
+            raise files.Empty
+        layout = request.locate(names := file.schema_arrow.names)
+        wanted = {names[place] for key, place in layout.places.items() if key not in layout.fixed}
+        return of_table(layout, file.read(sorted(wanted)))
 
 
 def read_json(data: files.Bytes, request: Request) -> Source:
     """One JSON object a line, or one array of them."""
     found = records(data[:])
-    top = list(islice(found, 10 * TOP_ROWS))
+    if not (top := list(islice(found, 10 * TOP_ROWS))):
+        raise files.Empty
     layout = request.locate(names := list(dict.fromkeys(chain.from_iterable(top))))
-    wanted = {names[place] for place in layout.places.values()}
+    wanted = {layout.columns[place] for place in layout.places.values()}
     # The last cell keeps a record with no user and no item from passing for a blank row.
     rows = (
         [*(_json_text(record.get(n), n) if n in wanted else None for n in names), "record"]
         for record in chain(top, found)
     )
-    return layout, batched(rows, len(names))
+    return replace(layout, optional=True), batched(rows, len(names))
 
 
 def records(data: bytes, decoder: json.JSONDecoder = _JSON) -> Iterator[dict[str, Any]]:
@@ -90,7 +84,8 @@ def read_excel(path: Path, request: Request) -> Source:
         raise ValueError(f"it is not a workbook ({error}): save it again") from error
 
     tops = {name: list(islice(_sheet_rows(sheet), TOP_ROWS)) for name, sheet in sheets.items()}
-    used = [name for name, top in tops.items() if top]
+    if not (used := [name for name, top in tops.items() if top]):
+        raise files.Empty("it is empty")
     chosen = [name for name in used if request.header_among(tops[name]) is not None] or used
     if len(chosen) == 1:  # rows that go on in another sheet have no header there
         layout = request.lay_out(top := tops[chosen[0]])

@@ -1,8 +1,8 @@
 """Which columns the caller wants, and where a table has them."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import multimode
 from typing import Any
 
@@ -19,16 +19,25 @@ TOP_ROWS = 100
 
 @dataclass(frozen=True)
 class Layout:
-    """The ``places`` of ``user``, ``item``, the other roles that are read, and each condition."""
+    """The ``places`` of ``user``, ``item``, the other roles that are read, and each condition.
+
+    Attributes:
+        columns: The ``names``, or else the positions; and after them any of the file's partition.
+        fixed: The value of each key that the partition gives.
+        optional: Whether a column may be missing just because no row has a value for it.
+    """
 
     places: dict[str, int]
     names: Row = ()
     start: int = 0  # the first row of data
     titles: int = 0
+    columns: Sequence[Any] = ()
+    fixed: dict[str, str] = field(default_factory=dict)
+    optional: bool = False
 
     def name(self, key: str) -> str:
         """The name or position of the column of ``key``."""
-        return self.names[self.places[key]].strip() if self.names else str(self.places[key])
+        return str(self.columns[self.places[key]]).strip()
 
 
 @dataclass(frozen=True)
@@ -46,23 +55,42 @@ class Request:
     weight: str | int | None = None
     kind: str | int | None = None
     liked: Sequence[Condition] = ()
+    encoding: str | None = None
+    dayfirst: bool | None = None
+    partition: Mapping[str, str] = field(default_factory=dict)
+    #: The delimiters of the files so far, by the look of their first line.
+    sniffed: dict[Any, str] = field(default_factory=dict)
 
     def locate(self, names: Sequence[Any]) -> Layout:
         """The layout of a table whose columns have these ``names``."""
-        found = {role: columns.find(names, role, getattr(self, role)) for role in ROLES}
+        own = () if isinstance(names, range) else names
+        more = {n: x for n, x in self.partition.items() if own and not columns.named(own, n)}
+        names = [*names, *more]
+
+        def place(role: str) -> int:  # A partition's name is no rival to one of the file's own.
+            wanted = getattr(self, role)
+            is_own = wanted is None and columns.usual(own, role)
+            return columns.find(own if is_own else names, role, wanted)
+
+        found = {role: place(role) for role in ROLES}
         columns.require_distinct(found)
         if self.time is None:
-            if any(place not in found.values() for place in columns.usual(names, "time")):
-                found["time"] = columns.find(names, "time")
+            if any(at not in found.values() for at in columns.usual(names, "time")):
+                found["time"] = place("time")
             if days := columns.days(names):
                 found["date"] = days[0]  # the time may be just the time of day
         elif self.time is not False and (self.time != "position" or "position" in names):
-            found["time"] = columns.find(names, "time", self.time)
+            found["time"] = place("time")
         for role, wanted in (("weight", self.weight), ("kind", self.kind)):
-            found |= {} if wanted is None else {role: columns.find(names, role, wanted)}
+            found |= {} if wanted is None else {role: place(role)}
         for argument, conditions in (("where", self.conditions), ("liked", self.liked)):
-            found |= {c.text: columns.find(names, argument, c.column) for c in conditions}
-        return Layout(found, () if isinstance(names, range) else names)
+            for one in conditions:
+                # "time" is the log's time, whatever the file calls it.
+                alias = one.column == "time" and "time" in found and not columns.named(own, "time")
+                wanted = names[found["time"]] if alias else one.column
+                found[one.text] = columns.find(names, argument, wanted)
+        fixed = {key: more[names[at]] for key, at in found.items() if names[at] in more}
+        return Layout(found, own, columns=names, fixed=fixed)
 
     def header_among(self, rows: Sequence[Row]) -> int | None:
         """The row that names the user and item columns, unless it may well be data."""

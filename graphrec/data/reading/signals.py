@@ -45,7 +45,7 @@ def passing(tests: Sequence[tuple[Condition, pa.ChunkedArray]]) -> np.ndarray | 
 
 
 def _arrow(cells: pd.Series) -> pa.ChunkedArray:
-    if cells.dtype.kind in "iufb":
+    if cells.dtype.kind in "iufbM":
         return pa.table({"": cells})[0]
     return pa.table({"": cells.astype(str).str.strip().where(cells.notna())})[0].cast(pa.string())
 

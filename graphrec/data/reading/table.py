@@ -1,8 +1,9 @@
-"""From a table of text to the wanted columns of its rows of data."""
+"""From the tables in one or more files to the wanted columns of their rows of data."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import reduce
 from itertools import islice, zip_longest
 from typing import Any
@@ -16,12 +17,28 @@ from graphrec.data.columns import INCOMPLETE
 from graphrec.data.reading.cells import COMMENT, NO_ID, RULE, TOTAL, join, matches, tidy
 from graphrec.data.reading.request import ROLES, Layout
 
-#: A table's layout, its columns under the layout's keys, and counts of the rows left out.
-Table = tuple[Layout, pa.Table, dict[str, int]]
 #: A table of text before it is gathered: its layout, and its rows in batches of columns.
 Source = tuple[Layout, Iterable[Sequence[pa.Array]]]
 _DATA, _BLANK, _NOTE, _HEADER, _NO_ID = range(5)
 _REASONS = {"comment or rule": _NOTE, "repeated header": _HEADER, INCOMPLETE: _NO_ID}
+
+
+@dataclass
+class Sheet:
+    """The wanted columns of one file. What they mean is settled for all files together.
+
+    Attributes:
+        parts: The pieces of each column, under the layout's keys.
+        kinds: For each row, whether it is data, or why it is not.
+        typed: Whether the file gave the cells their types, rather than holding text.
+        western: Whether its text was taken for Windows-1252.
+    """
+
+    layout: Layout
+    parts: dict[str, list[pa.Array]]
+    kinds: np.ndarray
+    typed: bool = False
+    western: bool = False
 
 
 def batched(rows: Iterator[Sequence[str | None]], width: int) -> Iterator[list[pa.Array]]:
@@ -30,13 +47,35 @@ def batched(rows: Iterator[Sequence[str | None]], width: int) -> Iterator[list[p
         yield [pa.array(cells[1:], pa.string()) for cells in zip_longest([None] * width, *part)]
 
 
-def gather(layout: Layout, batches: Iterable[Sequence[pa.Array]]) -> Table:
-    """The rows of data in ``batches`` of columns. IDs that are text come numbered."""
+def of_table(layout: Layout, stored: pa.Table) -> Sheet:
+    """The sheet of a table whose columns have types."""
+    parts = {key: [_repeated(x, len(stored))] for key, x in layout.fixed.items()}
+    parts |= {
+        key: stored[layout.names[at]].chunks
+        for key, at in layout.places.items()
+        if key not in parts
+    }
+    kinds = np.zeros(len(stored), np.int8)
+    for ids in (join(parts[role]) for role in ROLES):
+        blank = ids.is_null(nan_is_null=True)
+        if ids.type in (pa.string(), pa.large_string()):
+            blank = pc.or_kleene(blank, pc.equal(pc.utf8_trim_whitespace(ids), ""))
+        kinds[np.asarray(blank)] = _NO_ID
+    return Sheet(layout, parts, kinds, typed=True)
+
+
+def _repeated(text: str, count: int) -> pa.Array:
+    return pa.repeat(tidy(pa.array([text]))[0], count)
+
+
+def of_text(layout: Layout, batches: Iterable[Sequence[pa.Array]], western: bool = False) -> Sheet:
+    """The sheet of ``batches`` of columns of text."""
     parts: dict[str, Any] = {key: [] for key in layout.places}
     marks = [np.zeros(0, np.int8)]
     for columns in batches:
         for key, place in layout.places.items():
-            part = tidy(columns[place])
+            fixed = layout.fixed.get(key)
+            part = tidy(columns[place]) if fixed is None else _repeated(fixed, len(columns[0]))
             # As dates, times take a third of the memory that their text does.
             parts[key].append(dates.from_iso(part) if key == "time" else part)
         if not marks[-1].any():  # a clean batch needs no memory
@@ -52,28 +91,40 @@ def gather(layout: Layout, batches: Iterable[Sequence[pa.Array]]) -> Table:
         labels = [column for column in columns if re.fullmatch(TOTAL, str(column[last]).strip())]
         if any(pc.index(column, column[last]).as_py() == last for column in labels):
             marks[-1][last] = _NO_ID
+    return Sheet(layout, parts, np.concatenate(marks), western=western)
 
-    parts, kinds = {key: join(some) for key, some in parts.items()}, np.concatenate(marks)
-    with ThreadPoolExecutor() as pool:
-        parts |= zip(ROLES, pool.map(_numbered, map(parts.pop, ROLES)), strict=True)
-    _mark(kinds, parts["user"], parts["item"], layout)
+
+def gather(sheets: Sequence[Sheet]) -> tuple[pa.Table, dict[str, int]]:
+    """The rows of data, and counts of the others. IDs that were text come numbered.
+
+    The sheets give up their parts, so that the text of the IDs can be freed.
+    """
+    keys, kinds = sheets[0].layout.places, np.concatenate([sheet.kinds for sheet in sheets])
+    parts = {key: join([x for sheet in sheets for x in sheet.parts.pop(key)]) for key in keys}
+    if not all(sheet.typed for sheet in sheets):
+        with ThreadPoolExecutor() as pool:
+            parts |= zip(ROLES, pool.map(_numbered, map(parts.pop, ROLES)), strict=True)
+        _mark(kinds, parts["user"], parts["item"], sheets)
     rows, others = pa.table(parts), kinds[kinds.nonzero()]
-    skipped = {reason: int((others == kind).sum()) for reason, kind in _REASONS.items()}
-    return (
-        layout,
-        rows.filter(kinds == _DATA) if len(others) else rows,
-        {"title": layout.titles} | skipped,
-    )
+    skipped = {"title": sum(sheet.layout.titles for sheet in sheets)}
+    skipped |= {reason: int((others == kind).sum()) for reason, kind in _REASONS.items()}
+    return rows.filter(kinds == _DATA) if len(others) else rows, skipped
 
 
 def _numbered(ids: pa.ChunkedArray) -> Any:
-    return ids.dictionary_encode().combine_chunks() if ids.type == pa.string() else ids
+    if pa.types.is_integer(ids.type):
+        return ids
+    return ids.cast(pa.string()).dictionary_encode().combine_chunks()
 
 
-def _mark(kinds: np.ndarray, users: Any, items: Any, layout: Layout) -> None:
+def _mark(kinds: np.ndarray, users: Any, items: Any, sheets: Sequence[Sheet]) -> None:
     """Mark the rows whose IDs show that they are not data, and refuse those that may not be."""
+    layout, sizes = sheets[0].layout, [len(sheet.kinds) for sheet in sheets]
     kinds[matches(users, f"{NO_ID}|{TOTAL}") | matches(items, NO_ID)] = _NO_ID
-    kinds[matches(users if layout.places["item"] else items, COMMENT)] = _NOTE
+    item_first = np.array([not sheet.layout.places["item"] for sheet in sheets])
+    for ids, first in ((users, ~item_first), (items, item_first)):
+        if first.any() and (comments := matches(ids, COMMENT)).any():
+            kinds[comments & first.repeat(sizes)] = _NOTE
     kinds[matches(users, RULE) & matches(items, RULE)] = _NOTE
     user, item = (rf"(?i)\Q{layout.name(role)}\E|{role}(.?id)?" for role in ROLES)
     if layout.names:  # exports that were joined each bring their header

@@ -11,9 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import infer_dtype, is_list_like
 
+from graphrec.data import dates
 from graphrec.data.arrays import run_starts
-from graphrec.data.reading.conditions import BLANK, thousand, to_floats
+from graphrec.data.reading.cells import BLANK
+from graphrec.data.reading.conditions import thousand, to_floats
 from graphrec.data.reading.members import NUMBER, Members, fullmatch, unpack
+from graphrec.data.reading.periods import as_days
 from graphrec.data.values import Column
 from graphrec.data.vocabulary import Vocabulary, spelling
 
@@ -54,10 +57,22 @@ class Parser:
         if wanted == "vector" or (wanted is None and _are_vectors(members)):
             return self._single(self._vectors(members, owners))
         named = members.listed or isinstance(cells.dtype, pd.CategoricalDtype)
-        owners, values = owners[members.rows], members.values
+        owners, values = owners[members.rows], self._days(members.values)
         if wanted == "category" or (wanted is None and (named or _are_codes(values))):
             return _categories(owners, values)
         return self._numbers(owners, values) or _categories(owners, values)
+
+    def _days(self, values: pa.Array) -> pa.Array:
+        """A date is the same category however it is spelled."""
+        try:
+            return as_days(values) if _is_text(values) else values
+        except dates.Ambiguous as error:
+            warnings.warn(
+                f"the column {self.name!r} is read as it is spelled, since {error.cause}: write "
+                "dates as in 2024-03-01",
+                stacklevel=6,
+            )
+            return values
 
     def _numbers(self, owners: np.ndarray, values: pa.Array) -> Column | None:
         if (numbers := _floats(values)) is None or thousand(values) is not None:
