@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from graphrec import checks
-from graphrec.data import arrays, attributes, columns, dates, signals
+from graphrec.data import arrays, attributes, columns, dates, matrices, signals
 from graphrec.data.attributes import Attributes
 from graphrec.data.cores import core_nodes
 from graphrec.data.frames import as_pandas
@@ -32,8 +32,11 @@ class Interactions:
     """An immutable log of users and the items that they had. Repeats stay in it.
 
     Args:
-        frame: One row an interaction. Rows with no user or item are dropped, with a warning.
-        user: The name or position of the column of user IDs.
+        frame: A pandas, Polars or Arrow table with one row an interaction. Rows with no user or
+            item are dropped, with a warning. Or a SciPy sparse matrix of users by items, whose
+            values are the weights unless they are all the same.
+        user: The name or position of the column of user IDs. For a matrix, the ID of each row;
+            by default its number.
         item: The same for item IDs.
         time: The same for times, which are numbers or dates. Without it, the log is untimed.
         weight: The same for each row's strength, such as plays or quantity. A blank is 1, and a
@@ -57,8 +60,8 @@ class Interactions:
     def __init__(
         self,
         frame: Any,
-        user: str | int = "user",
-        item: str | int = "item",
+        user: Any = "user",
+        item: Any = "item",
         time: str | int | None = None,
         *,
         weight: str | int | None = None,
@@ -66,10 +69,14 @@ class Interactions:
         liked: str | Sequence[str] = (),
     ) -> None:
         if not isinstance(frame := as_pandas(frame), pd.DataFrame):
-            raise TypeError(
-                f"Interactions takes a DataFrame, not {type(frame).__name__}: "
-                "for a file, use graphrec.read"
-            )
+            if not matrices.is_matrix(frame):
+                raise TypeError(
+                    f"Interactions takes a DataFrame or a sparse matrix, not "
+                    f"{type(frame).__name__}: for a file, use graphrec.read"
+                )
+            frame, user, item = matrices.to_frame(frame, user, item), "user", "item"
+            if weight is None and matrices.are_telling(frame["weight"]):
+                weight = "weight"
         timed = time is not None and time is not False
         wanted = {"user": user, "item": item} | ({"time": time} if timed else {})
         found = {role: columns.find(list(frame), role, name) for role, name in wanted.items()}
@@ -147,6 +154,9 @@ class Interactions:
     def summary(self) -> str:
         """The log's size, density, repeats, time span, columns and dropped rows, for printing."""
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        return describe(self)._repr_html_()
 
     @property
     def num_users(self) -> int:
@@ -281,9 +291,10 @@ class Interactions:
         """This log with attributes of its items or users. It keeps earlier columns of other names.
 
         Args:
-            frame: A frame or a file, with a column of IDs and columns of categories, lists (also
-                ``a|b``), numbers or vectors. The categories in several rows of one ID add up. A
-                blank cell is a missing attribute, and an ID need not occur in the log.
+            frame: A pandas, Polars or Arrow table, or a file, with a column of IDs and columns of
+                categories, lists (also ``a|b``), numbers or vectors. The categories in several rows
+                of one ID add up. A blank cell is a missing attribute, and an ID need not occur in
+                the log.
             item: The column of IDs, if it does not have one of the usual names.
             of: ``"item"`` or ``"user"``.
             text: The columns of free text, whose words are read.
@@ -311,17 +322,14 @@ class Interactions:
         named |= {} if self._times is None else {"time": self._times.to_series()}
         return pd.DataFrame(named | (self._signals.to_frame() if self._signals else {}), copy=False)
 
-    def to_csr(self) -> "csr_matrix":
-        """``float32 [users, items]`` with a 1 for each pair, in the order of the sorted IDs."""
-        from scipy.sparse import csr_matrix
+    def to_csr(self, weighted: bool = False) -> "csr_matrix":
+        """``float32 [users, items]`` with a 1 for each pair, in the order of the sorted IDs.
 
-        keys = arrays.distinct(self.pair_keys())
-        ptr = keys.searchsorted(np.arange(self.num_users + 1) * self.num_items)
-        items = np.empty(len(keys), dtype=np.int32)
-        for block in arrays.blocks(len(keys)):  # NumPy vectorises // but not %
-            items[block] = keys[block] - keys[block] // self.num_items * self.num_items
-        ones = np.ones(len(keys), dtype=np.float32)
-        return csr_matrix((ones, items, ptr), shape=(self.num_users, self.num_items))
+        Args:
+            weighted: Give each pair's total weight instead, or its number of rows if the log has
+                no weights.
+        """
+        return matrices.to_csr(self, weighted)
 
     def to_hetero(self) -> "HeteroData":
         """The graph, with an edge ``("user", kind, "item")`` for each pair and kind of event.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from graphrec.data import display
 from graphrec.data.arrays import distinct
 from graphrec.data.dates import epoch_unit
 
@@ -12,7 +13,16 @@ if TYPE_CHECKING:
     from graphrec.data.interactions import Interactions
 
 
-def describe(log: "Interactions") -> str:
+class Summary(str):
+    """Text, which a notebook shows as a table of its ``facts``."""
+
+    facts: dict[str, str]
+
+    def _repr_html_(self) -> str:
+        return display.page(display.facts(self.facts))
+
+
+def describe(log: "Interactions") -> Summary:
     """See :meth:`Interactions.summary`."""
     lines = {"rows": f"{len(log):,}"}
     if len(log):
@@ -37,7 +47,9 @@ def describe(log: "Interactions") -> str:
         lines["columns"] = "; ".join(f"{role}: {name}" for role, name in log.columns.items())
     reasons = [f"{count:,} ({reason})" for reason, count in log.dropped.items()]
     lines["dropped"] = ", ".join(reasons) or "0"
-    return "\n".join(f"{name:<10} {value}" for name, value in lines.items())
+    summary = Summary("\n".join(f"{name:<10} {value}" for name, value in lines.items()))
+    summary.facts = lines
+    return summary
 
 
 def _signals(log: "Interactions") -> dict[str, str]:

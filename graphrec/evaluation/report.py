@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from graphrec.data import display
+
 _NOTES = {
     "cold_users": "users with no history (left out)",
     "cold_items": "true items unknown to the model (misses)",
@@ -63,3 +65,7 @@ class Report(Mapping[str, float]):
         width = max(map(len, self.scores), default=0)
         lines = [f"{name:<{width}}  {score:.4f}" for name, score in self.scores.items()]
         return "\n".join(lines + self.notes())
+
+    def _repr_html_(self) -> str:
+        scores = {name: f"{score:.4f}" for name, score in self.scores.items()}
+        return display.page(display.facts(scores), display.lines(self.notes()))

@@ -1,5 +1,6 @@
 """``compare``: several models and seeds in one table."""
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,6 +21,8 @@ from graphrec.experiments.statistics import Estimate, holm
 from graphrec.models.composite import Entry
 from graphrec.serving import Recommender
 from graphrec.training import fit
+
+logger = logging.getLogger(__name__)
 
 ACTIVITY = ("light users", "medium users", "heavy users")
 POPULARITY = ("tail items", "middle items", "head items")
@@ -84,7 +87,9 @@ def compare(
                 seconds = {("all", "fit_seconds"): pd.Series([time.perf_counter() - start])}
                 windows.append(_measure(rec, train, test, k, names, exclude_seen) | seconds)
                 del rec
-            results[name].append(_pooled(windows))
+            results[name].append(values := _pooled(windows))
+            means = (f"{m} {x.mean():.4g}" for (group, m), x in values.items() if group == "all")
+            logger.info("%s, seed %d: %s", name, seed, ", ".join(means))
     return _table(results, baseline)
 
 

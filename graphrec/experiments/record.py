@@ -1,6 +1,7 @@
 """What ``auto`` returns: a recommender, and the record of how it was chosen."""
 
 import inspect
+import logging
 import math
 import sys
 from dataclasses import dataclass, field, fields
@@ -8,13 +9,25 @@ from typing import Any
 
 import pandas as pd
 
+from graphrec.data import display
 from graphrec.data.summary import time_span
 from graphrec.models import Model
 from graphrec.models.composite import Composite
 from graphrec.serving import Recommender
 from graphrec.training.holdout import Fold
 
+logger = logging.getLogger(__name__)
+
 COLUMNS = ["model", "settings", "score", "seconds", "weight", "note"]
+_SHOWN = ["model", "score", "weight", "trials", "seconds"]
+
+
+class Decisions(list[str]):
+    """What has been settled, and why. Each is logged as it is made."""
+
+    def append(self, decision: str) -> None:
+        logger.info("%s", decision)
+        super().append(decision)
 
 
 @dataclass
@@ -24,7 +37,7 @@ class Record:
     metric: str
     show: bool
     rows: list[dict[str, Any]] = field(default_factory=list)
-    decisions: list[str] = field(default_factory=list)
+    decisions: Decisions = field(default_factory=Decisions)
     score: float = math.nan
     rules: dict[str, float] = field(default_factory=dict)
 
@@ -56,15 +69,16 @@ class Record:
 
     def _add(self, row: dict[str, Any]) -> dict[str, Any]:
         self.rows.append(row)
+        outcome = f"{self.metric} {row['score']:.4f}" if "score" in row else row["note"]
+        name = f"{row['model']} {row.get('settings', '')}".strip()
+        logger.info("%s: %s", name, outcome)
         if self.show:
-            outcome = f"{self.metric} {row['score']:.4f}" if "score" in row else row["note"]
-            name = f"{row['model']} {row.get('settings', '')}".strip()
             print(f"{name}: {outcome}", file=sys.stderr)
         return row
 
     def attached(self, rec: Recommender) -> "AutoRecommender":
         """``rec`` with this record."""
-        return AutoRecommender(
+        result = AutoRecommender(
             **{one.name: getattr(rec, one.name) for one in fields(rec)},
             trials=pd.DataFrame(self.rows, columns=COLUMNS),
             decisions=tuple(self.decisions),
@@ -72,6 +86,9 @@ class Record:
             score=self.score,
             rules=self.rules,
         )
+        for line in result._outcome():
+            logger.info("%s", line)
+        return result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,23 +120,29 @@ class AutoRecommender(Recommender):
         return self.rules.get("Popularity", math.nan)
 
     def __str__(self) -> str:
-        parts = ["\n".join(self.decisions)]
-        best = self._best_trials()
-        if len(best):
-            chosen = best.dropna(subset="weight")
-            shares = zip(chosen["model"], chosen["weight"], strict=True)
-            names = " + ".join(f"{w:.2f} {name}" for name, w in shares)
-            parts.append(_table(best))
-        summary = [
-            f"Chosen: {names if len(best) and names else repr(self.model)}, refitted on every row"
-        ]
+        table = _table(self._best_trials()) if len(self.trials) else ""
+        parts = "\n".join(self.decisions), table, "\n".join(self._outcome())
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        table = ""
+        if len(self.trials):
+            best = self._best_trials().round({"score": 4, "weight": 2, "seconds": 1})
+            table = display.table(best[[*_SHOWN, "settings", "note"]])
+        return display.page(display.lines(self.decisions), table, display.lines(self._outcome()))
+
+    def _outcome(self) -> list[str]:
+        """What was chosen, and how it scored."""
+        chosen = self._best_trials().dropna(subset="weight") if len(self.trials) else pd.DataFrame()
+        names = " + ".join(f"{row.weight:.2f} {row.model}" for row in chosen.itertuples())
+        summary = [f"Chosen: {names or repr(self.model)}, refitted on every row"]
         if math.isnan(self.score):
             summary.insert(0, "No row could be held out, so nothing was compared.")
         else:
             labels = {"Popularity": "popularity", "BuyAgain": "buy again"}
             rules = ", ".join(f"{labels.get(n, n)}: {s:.4f}" for n, s in self.rules.items())
             summary.append(f"Held-out {self.metric}: {self.score:.4f}" + (rules and f" ({rules})"))
-        return "\n\n".join(filter(None, [*parts, "\n".join(summary)]))
+        return summary
 
     def _best_trials(self) -> pd.DataFrame:
         """Each model's chosen or best trial, with the number and the time of all its trials."""
@@ -134,8 +157,7 @@ class AutoRecommender(Recommender):
 
 def _table(best: pd.DataFrame) -> str:
     formats = {"score": "{:.4f}".format, "seconds": "{:.1f}".format, "weight": "{:.2f}".format}
-    columns = ["model", "score", "weight", "trials", "seconds"]
-    lines = best[columns].to_string(index=False, na_rep="-", formatters=formats).splitlines()
+    lines = best[_SHOWN].to_string(index=False, na_rep="-", formatters=formats).splitlines()
     remarks = best[["settings", "note"]].fillna("").agg(" ".join, axis=1).str.strip()
     rows = zip(lines, ["best settings", *remarks], strict=True)
     return "\n".join(f"{line}  {remark}".rstrip() for line, remark in rows)

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from graphrec import checks, distributed, extras
-from graphrec.data import Interactions
+from graphrec.data import Interactions, display
 from graphrec.data.interactions import require_rows
 from graphrec.data.task import Target
 from graphrec.models import Model
@@ -19,6 +20,8 @@ from graphrec.serving import Recommender
 from graphrec.training import fit
 from graphrec.training.fitting import fit_and_score
 from graphrec.training.options import Options
+
+logger = logging.getLogger(__name__)
 
 #: Draws settings of the model and arguments of ``fit`` from an Optuna trial.
 Space = Callable[[Any], tuple[dict[str, Any], dict[str, Any]]]
@@ -44,7 +47,13 @@ class Tuning:
     score: float
 
     def __repr__(self) -> str:
-        return f"{self.trials.to_string(index=False)}\nbest: {self.model!r}, {self.score:.4f}"
+        return f"{self.trials.to_string(index=False)}\n{self._outcome()}"
+
+    def _repr_html_(self) -> str:
+        return display.page(display.table(self.trials), display.lines([self._outcome()]))
+
+    def _outcome(self) -> str:
+        return f"best: {self.model!r}, {self.score:.4f}"
 
 
 def tune(
@@ -122,6 +131,7 @@ def tune(
         )
     study.tell(trial, best.score)
     rows = [{"state": "complete", metric: best.score, "seconds": time.monotonic() - start}]
+    _log_trial(rows, metric, model, {})
 
     space = space or _own_space(model, arguments, _study(optuna, seed).ask())
     while space and len(rows) < trials and distributed.from_leader(time.monotonic() < deadline):
@@ -142,10 +152,21 @@ def tune(
             best = found if found.score > best.score else best
             del found
         rows.append(row | {"seconds": time.monotonic() - start} | trial.params)
+        _log_trial(rows, metric, candidate, drawn)
 
+    logger.info("Tuned: %s", best._outcome())
     rec = fit(best.model, train, val, refit=True, **best.arguments) if refit else best.recommender
     table = pd.DataFrame(rows).rename_axis("trial").reset_index()
     return Tuning(rec, table, best.model, best.arguments, best.score)
+
+
+def _log_trial(
+    rows: list[dict[str, Any]], metric: str, model: Model, drawn: dict[str, Any]
+) -> None:
+    """Without the error of a failed one, which may quote the data."""
+    row, settings = rows[-1], f"{model!r} {drawn or ''}".strip()
+    score = f", {metric} {row[metric]:.4f}" if metric in row else ""
+    logger.info("Trial %d, %s: %s%s", len(rows) - 1, settings, row["state"], score)
 
 
 def _study(optuna: Any, seed: int) -> Any:

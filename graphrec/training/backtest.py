@@ -1,6 +1,7 @@
 """Fitting a ranker: it learns at earlier cut-offs what its members' lists were worth."""
 
 import copy
+import logging
 import math
 import warnings
 from collections.abc import Iterable, Iterator
@@ -26,6 +27,8 @@ from graphrec.training.learning import Fitted, learn, stage_name
 from graphrec.training.loop import Loop
 from graphrec.training.members import Members, joined_history
 from graphrec.training.options import Options, Start
+
+logger = logging.getLogger(__name__)
 
 #: The cut-offs that a ranker learns from, and what each counts beside the one after it.
 CUT_OFFS, FADING = 6, 0.9
@@ -80,6 +83,7 @@ class Backtest:
     def lesson(self, at: int) -> Lesson:
         """The lesson of a fold, which is worked out once."""
         if at not in self.lessons:
+            logger.info("Ranker: nominating at cut-off %d, from %r", at, self.folds[at].train)
             ranker = self._assembled(at, self._fit_members(at), self._untrained())
             self.lessons[at] = Lesson.of(ranker, self.folds[at])
             self.folds[at].lighten()
@@ -131,6 +135,7 @@ class Backtest:
         if validation is not None:
             score, last = validation(ranker), rows.pop() if rows else {"stage": "rank", "epoch": 1}
             rows.append(last | {validation.name: score})
+            logger.info("Ranker: %s %.4f", validation.name, score)
         parts = [joined_history(members), pd.DataFrame(rows).assign(member="Ranker")]
         return Fitted(ranker, pd.concat(parts, ignore_index=True), (self.ranker, {}), score)
 

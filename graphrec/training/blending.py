@@ -1,5 +1,6 @@
 """Fitting a blend: each member by itself, then the weights on validation."""
 
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from graphrec.training.learning import Fitted, learn, learn_twice
 from graphrec.training.members import Members, joined_history
 from graphrec.training.options import Options
 from graphrec.training.validation import Validation
+
+logger = logging.getLogger(__name__)
 
 #: The shares of the whole that are tried for each member.
 SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -47,6 +50,7 @@ def learn_blend(model: Blend, fold: Fold, options: Options) -> Fitted:
     shortlists = Shortlists([member.model for member in fitted], fold)
     weights, score = (weights, shortlists.score(weights)) if weights else shortlists.best_weights()
     row = {"member": "Blend", "stage": "blend", "epoch": 1, "seconds": time.perf_counter() - start}
+    logger.info("Blend: weights %s, %s %.4f", list(weights), options.metric, score)
     blend = blended(fitted, weights)
     history = pd.concat(
         [blend.history, pd.DataFrame([row | {options.metric: score}])], ignore_index=True

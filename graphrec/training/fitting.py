@@ -1,5 +1,6 @@
 """``fit``: from a model and a log to a recommender."""
 
+import logging
 import os
 import warnings
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from graphrec.training import warm
 from graphrec.training.holdout import Fold
 from graphrec.training.learning import learn, learn_twice
 from graphrec.training.options import Options, Start
+
+logger = logging.getLogger(__name__)
 
 
 def fit(
@@ -134,6 +137,7 @@ def fit_and_score(
             stacklevel=4,
         )
     distributed.join(options.device)
+    logger.info("Fitting %r to %r on %s", model, train, options.device)
 
     with options.on_device():
         fold = Fold(train, val, options, spoilt)

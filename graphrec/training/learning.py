@@ -1,6 +1,7 @@
 """The one way to fit a model to a fold, and the one way to fit it again."""
 
 import copy
+import logging
 import math
 import time
 import warnings
@@ -23,6 +24,8 @@ from graphrec.training.holdout import Fold
 from graphrec.training.identity import fingerprint
 from graphrec.training.loop import Loop
 from graphrec.training.options import Options, Start
+
+logger = logging.getLogger(__name__)
 
 #: An unfitted model and the options, by name, that it does not share with others.
 Choice = tuple[Model, dict[str, Any]]
@@ -81,6 +84,8 @@ def learn(model: Model, fold: Fold, options: Options) -> Fitted:
         row["seconds"] = time.monotonic() - started
         score = validation(fitted) if validation else math.nan
         row |= {validation.name: score} if validation else {}
+        scored = f", {validation.name} {score:.4f}" if validation else ""
+        logger.info("%s: solved in %.2f s%s", type(model).__name__, row["seconds"], scored)
         return Fitted(fitted, pd.DataFrame([row]), (model, {}), score)
 
     planned, history = stages[-1].recipe.epochs, []
@@ -103,6 +108,9 @@ def learn(model: Model, fold: Fold, options: Options) -> Fitted:
         history += progress.history
     length = math.ceil(progress.best_position or progress.position) / planned
     score = progress.best_score if validation else math.nan
+    if validation:
+        kept = type(model).__name__, round(length * planned), validation.name, score
+        logger.info("%s: kept epoch %d, with %s %.4f", *kept)
     return Fitted(
         fitted, pd.DataFrame(history), (model, {"length": length}), score, recipe, options.training
     )

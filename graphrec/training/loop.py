@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from graphrec.randomness import derived, seeding
 from graphrec.training.checkpoint import Checkpoint
 from graphrec.training.step import Stepper
 from graphrec.training.validation import Validation
+
+logger = logging.getLogger(__name__)
 
 
 class _Bar(tqdm):
@@ -73,8 +76,13 @@ class Loop:
         self.origin = time.monotonic(), self.progress.position
         steps = self.objective.steps_per_epoch
         hidden = None if self.show_progress is None else not self.show_progress
+        title = f"{type(self.model).__name__} ({self.name})"
+        first = len(self.progress.history) + 1
+        logger.info(
+            "%s: epochs %d to %d, of %d steps each", title, first, self.recipe.epochs, steps
+        )
         with _Bar(
-            desc=f"{type(self.model).__name__} ({self.name})",
+            desc=title,
             initial=self.progress.steps,
             total=self.recipe.epochs * steps,
             disable=True if distributed.rank() else hidden,
@@ -85,6 +93,7 @@ class Loop:
                 if self.checkpoint:
                     self.checkpoint.write(self._state(), vars(self.progress), self._finished())
                 self._validate_last()
+                self._log(title, row)
                 if self.on_epoch:
                     self.on_epoch(dict(row))
         if not self.published:
@@ -127,6 +136,13 @@ class Loop:
         bar.set_postfix({"loss": loss} | {k: v for k, v in best.items() if v >= 0}, refresh=False)
         progress.history.append(row)
         return row
+
+    def _log(self, title: str, row: dict[str, Any]) -> None:
+        """An epoch that was neither validated nor the last is only a detail."""
+        name = self.validation.name if self.validation else ""
+        score = "" if math.isnan(row.get(name, math.nan)) else f", {name} {row[name]:.4f}"
+        level = logging.INFO if score or self._finished() else logging.DEBUG
+        logger.log(level, "%s: epoch %d, loss %.4f%s", title, row["epoch"], row["loss"], score)
 
     def _train(self, epoch: int, bar: tqdm) -> float:
         progress, recipe, losses = self.progress, self.recipe, []
