@@ -192,6 +192,29 @@ def test_recommend_writes_the_lists_of_the_library(run, shop):
         pd.testing.assert_frame_equal(written, expected, check_dtype=False)
 
 
+def test_recommend_filters_and_varies(run, rich):
+    options = "--where", "price > 5", "--where", "price < 40", "--diversity", 0.7
+    written = pd.read_csv(io.StringIO(run("recommend", "model", *options)[1]))
+    expected = gr.load("model").recommend(where=["price > 5", "price < 40"], diversity=0.7)
+    pd.testing.assert_frame_equal(written, expected, check_dtype=False)
+
+
+@pytest.mark.parametrize("files", [["days"], ["days/*.csv"], ["days/0.csv", "days/1.csv"]])
+def test_a_log_may_be_in_several_files(run, shop, files):
+    Path("days").mkdir()
+    rows = pd.read_csv("log.csv", sep=";")
+    for day, part in enumerate((rows[:1000], rows[1000:])):
+        part.to_csv(f"days/{day}.csv", index=False)
+    assert run("fit", *files, "--out", "new", "--model", "ease")[0] == 0
+    pd.testing.assert_frame_equal(gr.load("new").recommend(), shop.recommend())
+
+
+def test_verbose_shows_the_log_once(run, shop):
+    line = ["fit", "log.csv", "--out", "new", "--model", "ease"]
+    counts = [run(*line, *more)[2].count(" INFO ") for more in (["--verbose"], ["-v"], [])]
+    assert counts[0] == counts[1] > counts[2] == 0
+
+
 def test_evaluate_prints_the_report(run, shop, planted):
     _, output, _ = run("evaluate", "model", "later.csv", "-k", 5, "-k", 10, "--metric", "hr")
     assert output == f"{gr.evaluate(shop, planted[2], [5, 10], 'hr')}\n"
@@ -247,6 +270,8 @@ def test_any_text_survives_being_written_and_read(tmp_path_factory, ids):
         ("add-items model later.csv --item x", "set --attributes-id to"),
         ("recommend nowhere", "nowhere"),
         ("recommend model -k 0", "k must be at least 1"),
+        ("recommend model --where price<3", "--where reads the attributes"),
+        ("recommend model --diversity 2", "from 0 to 1"),
         ("recommend model --user nobody", "nobody.*--unknown popular"),
         ("recommend model --out log.csv", "left alone"),
         ("evaluate model log.csv", "hidden.*--include-seen"),

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import graphrec as gr
@@ -59,6 +60,32 @@ def test_lists_with_an_added_column_are_left_alone(text, command, lists):
     lists.write_text(text)
     assert main([*command, str(lists)]) == 1
     assert lists.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("ids", "written"),
+    [
+        ([2**53 + 1, 7], [2**53 + 1, 7]),
+        (["=1+1", "007"], ["=1+1", "007"]),
+        ([b"a", b"\xff"], [b"a", b"\xff"]),
+        ([2**70, 1.5], [str(2**70), "1.5"]),
+    ],
+)
+def test_ids_keep_their_type_in_parquet(ids, written, tmp_path):
+    column, path = pd.Series(ids, dtype=object), tmp_path / "lists.parquet"
+    log = gr.Interactions(pd.DataFrame({"user": column, "item": column}))
+    gr.fit(gr.Popularity(), log).save(tmp_path / "model")
+    for _ in range(2):  # earlier lists may be replaced
+        assert main(["recommend", str(tmp_path / "model"), "--out", str(path)]) == 0
+    rows = pq.read_table(path).to_pylist()
+    assert {(row["user"], row["item"]) for row in rows} == {(*written,), (*written[::-1],)}
+
+
+def test_other_parquet_files_are_left_alone(command, tmp_path):
+    path = tmp_path / "log.parquet"
+    pd.DataFrame({"user": [1], "item": [2]}).to_parquet(path)
+    before = path.read_bytes()
+    assert (main([*command, str(path)]), path.read_bytes()) == (1, before)
 
 
 @posix

@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import openpyxl
 import pytest
@@ -32,12 +34,19 @@ def excel(split, folder):
     gr.read(folder / "log.xlsx")
 
 
+def serve(split, folder):
+    with patch.dict(sys.modules):
+        sys.modules.pop("graphrec.server", None)
+        import_module("graphrec.server")
+
+
 #: For each extra: the package that it brings, and a call that needs it.
 EXTRAS = {
     "tune": ("optuna", tune),
     "plot": ("matplotlib", plot),
     "index": ("usearch", index),
     "excel": ("python_calamine", excel),
+    "serve": ("fastapi", serve),
 }
 
 

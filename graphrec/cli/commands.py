@@ -62,11 +62,12 @@ def add_items(options: Namespace) -> None:
 
 
 def recommend(options: Namespace) -> None:
-    """Write lists as CSV that a spreadsheet shows as text and ``read`` gives back unchanged."""
+    """Write lists that a spreadsheet shows as text and ``read`` gives back unchanged."""
     if options.out is not None:
         output.check_replaceable(options.out)
     rec = gr.load(options.folder)
     how = {"k": options.k, "exclude_seen": _exclude_seen(options), "unknown": options.unknown}
+    how |= {"where": options.where, "diversity": options.diversity}
     if options.items is None:
         lists = rec.recommend(options.users, **how)
     else:
@@ -79,6 +80,17 @@ def evaluate(options: Namespace) -> None:
     rec = gr.load(options.folder)
     how = options.k or 20, options.metric, _exclude_seen(options)
     print(gr.evaluate(rec, inputs.log(options, rec), *how, target=options.target))
+
+
+def serve(options: Namespace) -> None:
+    """Answer over HTTP until a signal says to stop."""
+    from graphrec import server
+
+    def ready(url: str) -> None:
+        print(f"Serving {options.folder} at {url}, with its API at {url}/docs", flush=True)
+
+    checks.on_command_line = False  # The library's messages now go to clients, who have no options.
+    server.serve(options.folder, options.host, options.port, device=options.device, ready=ready)
 
 
 def _exclude_seen(options: Namespace) -> bool | None:

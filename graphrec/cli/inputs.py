@@ -23,12 +23,13 @@ def log(options: Namespace, old: "Recommender | None") -> Interactions:
     given = {name: x for name, x in given.items() if x != "" or name not in _SIGNALS}
     if not columns.is_position(options.user):  # a position means nothing in another layout
         saved = _without(saved, [one for one in saved if columns.is_position(one.column)])
+    files = options.files[0] if len(options.files) == 1 else options.files
     while True:
         defaults = {one.argument: one.given for one in saved}
         if "liked" in defaults:
             defaults["liked"] = [one.given for one in saved if one.argument == "liked"]
         try:
-            return read(options.file, **defaults, **given)
+            return read(files, **defaults, **given)
         except ValueError as error:
             cause = error.__cause__
             lacked = (cause.argument, cause.wanted) if isinstance(cause, columns.Missing) else None

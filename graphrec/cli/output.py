@@ -1,4 +1,4 @@
-"""Lists as CSV, on standard output or in a file."""
+"""Lists as CSV or Parquet, on standard output or in a file."""
 
 import csv
 import io
@@ -8,9 +8,12 @@ from typing import TextIO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pandas.api.types import infer_dtype
 
 from graphrec import folders
 from graphrec.data.reading.cells import shield
+from graphrec.data.vocabulary import spelling
 
 _HEADERS = b"user,item,score,rank", b"user,item,score,rank,fallback"
 
@@ -21,7 +24,7 @@ def check_replaceable(path: Path) -> None:
         return
     with path.open("rb") as file:
         header = file.readline(100)
-    if header and (header.rstrip(b"\r\n") not in _HEADERS or _has_wider_row(path, header)):
+    if header and not (_holds_parquet_lists(path) or _holds_csv_lists(path, header)):
         raise FileExistsError(
             f"{path} holds something other than recommendations, so it is left alone: "
             "name a new file"
@@ -30,16 +33,17 @@ def check_replaceable(path: Path) -> None:
 
 def write(lists: pd.DataFrame, path: Path | None) -> None:
     """Write to ``path`` or to standard output. A file has the old lists or the new, whole."""
+    dump = _write_parquet if path and path.suffix.lower() in (".parquet", ".pq") else _write_csv
     if path is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        _write(lists, sys.stdout)
+        dump(lists, sys.stdout)
     elif _is_stream(path):
         with path.open("a", encoding="utf-8", newline="") as file:
-            _write(lists, file)
+            dump(lists, file)
     else:
         with folders.replacing_file(path) as file:
-            _write(lists, file)
+            dump(lists, file)
             check_replaceable(path)  # It may have been edited while the lists were made.
 
 
@@ -55,17 +59,37 @@ def _is_stream(path: Path) -> bool:
     return True
 
 
-def _has_wider_row(path: Path, header: bytes) -> bool:
-    """Whether cells were added under no heading."""
+def _holds_parquet_lists(path: Path) -> bool:
+    try:
+        return ",".join(pq.read_schema(path).names).encode() in _HEADERS
+    except (pa.ArrowException, OSError):
+        return False
+
+
+def _holds_csv_lists(path: Path, header: bytes) -> bool:
+    """Not if cells were added, even under no heading."""
+    if header.rstrip(b"\r\n") not in _HEADERS:
+        return False
     width = header.count(b",") + 1
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         try:
-            return any(len(row) > width for row in csv.reader(file))
+            return all(len(row) <= width for row in csv.reader(file))
         except csv.Error:
-            return True
+            return False
 
 
-def _write(lists: pd.DataFrame, file: TextIO) -> None:
+def _write_parquet(lists: pd.DataFrame, file: TextIO) -> None:
+    pq.write_table(pa.table({name: _typed(column) for name, column in lists.items()}), file.buffer)
+
+
+def _typed(column: pd.Series) -> pa.Array:
+    """A column has one type, so IDs of several, or of one that Parquet lacks, become text."""
+    if column.dtype != object or infer_dtype(column) in ("bytes", "date", "datetime", "decimal"):
+        return pa.array(column)
+    return pa.array(map(spelling, column), pa.string())
+
+
+def _write_csv(lists: pd.DataFrame, file: TextIO) -> None:
     for role in ("user", "item"):
         if lists[role].dtype.kind not in "iuf":
             lists[role] = shield(pa.array(lists[role].astype(str))).to_pandas()

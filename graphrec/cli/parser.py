@@ -33,19 +33,25 @@ def build() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        one = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        one.add_argument("-v", "--verbose", action="store_true", help="show progress and choices")
+        return one
 
     demo = command("demo", "train and evaluate on a generated log")
     demo.add_argument("--seed", type=int, default=0, help="of the log and the model")
     _fit(command("fit", "fit a recommender to a log, score it on held-out rows, and save it"))
     _add_items(command("add-items", "let a saved recommender serve new items, by their attributes"))
-    _recommend(command("recommend", "write each user's best items as CSV"))
+    _recommend(command("recommend", "write each user's best items as CSV or Parquet"))
     _evaluate(command("evaluate", "score a saved recommender against held-out rows"))
+    _forget(command("forget", "erase users or items from a saved recommender"))
+    _serve(command("serve", "answer over HTTP from a saved recommender, and from each later save"))
     return parser
 
 
 def _fit(fit: argparse.ArgumentParser) -> None:
-    fit.add_argument("file", metavar="FILE", type=Path, help="the log")
+    _add_files(fit, "the log")
     fit.add_argument("--out", metavar="DIR", type=Path, required=True, help="the folder to write")
     fit.add_argument(
         "--model",
@@ -75,7 +81,7 @@ def _fit(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("--epochs", metavar="N", type=int, help="passes over the log, with --model")
     fit.add_argument("--k-core", metavar="K", type=int, help="keep users and items with K partners")
     fit.add_argument("--seed", type=int, default=0, help="of the split and the model")
-    fit.add_argument("--device", help="such as cpu or cuda; by default a GPU, if there is one")
+    _add_device(fit)
     _add_target(fit)
     _add_read_options(fit)
     _add_attribute_options(fit)
@@ -113,13 +119,28 @@ def _recommend(recommend: argparse.ArgumentParser) -> None:
     recommend.add_argument(
         "--unknown", choices=["error", "popular"], default="error", help="what an unknown user gets"
     )
-    recommend.add_argument("--out", metavar="FILE", type=Path, help="by default, standard output")
+    recommend.add_argument(
+        "--where",
+        metavar="CONDITION",
+        action="append",
+        help="list only items whose attributes have, say, 'price < 20'; may be repeated",
+    )
+    recommend.add_argument(
+        "--diversity",
+        metavar="SHARE",
+        type=float,
+        default=0.0,
+        help="0 to 1: trade score for variety",
+    )
+    recommend.add_argument(
+        "--out", metavar="FILE", type=Path, help="CSV, or *.parquet; by default, standard output"
+    )
     _add_include_seen(recommend)
 
 
 def _evaluate(evaluate: argparse.ArgumentParser) -> None:
     evaluate.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
-    evaluate.add_argument("file", metavar="FILE", type=Path, help="rows that it was not fitted to")
+    _add_files(evaluate, "rows that it was not fitted to")
     evaluate.add_argument(
         "-k", "--k", type=int, action="append", help="a cut-off; may be repeated (default: 20)"
     )
@@ -129,6 +150,41 @@ def _evaluate(evaluate: argparse.ArgumentParser) -> None:
     _add_include_seen(evaluate)
     _add_target(evaluate)
     _add_read_options(evaluate)
+
+
+def _forget(forget: argparse.ArgumentParser) -> None:
+    forget.add_argument("folder", metavar="DIR", type=Path, help="it is rewritten in place")
+    for role in ("user", "item"):
+        forget.add_argument(
+            f"--{role}",
+            f"--{role}s",
+            dest=f"{role}s",
+            metavar="ID",
+            nargs="+",
+            action="extend",
+            default=[],
+            help=f"the {role}s to erase",
+        )
+
+
+def _serve(serve: argparse.ArgumentParser) -> None:
+    serve.add_argument("folder", metavar="DIR", type=Path, help="a saved recommender")
+    serve.add_argument(
+        "--host",
+        default="127.0.0.1",
+        help="any address but loopback needs a token in GRAPHREC_TOKEN (default: 127.0.0.1)",
+    )
+    serve.add_argument("--port", type=int, default=8000, help="0 for any free one (default: 8000)")
+    _add_device(serve)
+
+
+def _add_files(parser: argparse.ArgumentParser, what: str) -> None:
+    where = "a file, several, a folder or a glob"
+    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help=f"{what}: {where}")
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu or cuda; by default a GPU, if there is one")
 
 
 def _add_include_seen(parser: argparse.ArgumentParser) -> None:

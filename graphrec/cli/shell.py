@@ -1,9 +1,11 @@
 """Running a command: exit codes, and messages in the command's own terms."""
 
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from graphrec import checks
@@ -17,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from graphrec.cli import commands
 
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _showing_log(options.verbose or options.command == "serve"):
             warnings.showwarning = _show_warning
             getattr(commands, options.command.replace("-", "_"))(options)
         sys.stdout.flush()
@@ -40,6 +42,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         checks.on_command_line = before
     return 0
+
+
+@contextmanager
+def _showing_log(verbose: bool) -> Iterator[None]:
+    """Show the library's log on standard error: its warnings, or if ``verbose``, its progress."""
+    logger, handler = logging.getLogger("graphrec"), logging.StreamHandler()
+    handler.setFormatter(
+        logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+    )
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO if verbose else logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,0 +1,106 @@
+"""Following the saves to a model's folder."""
+
+import gc
+import os
+import threading
+import time
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from graphrec import folders
+from graphrec.server.errors import logger
+from graphrec.serving import storage
+
+#: The seconds between two looks at the folder. Its files must rest that long before they are read.
+POLL = 0.2
+#: The seconds until files that failed to load are tried again: memory may have been short.
+RETRY = 60.0
+
+_FILES = (storage.MANIFEST, storage.TENSORS, *(f"{name}.parquet" for name in storage.TABLES))
+
+Loaded = TypeVar("Loaded")
+
+
+class Watcher(Generic[Loaded]):
+    """Keeps what ``load(folder, version)`` makes of the latest whole model in ``folder``.
+
+    Attributes:
+        current: It is replaced in one step, and only by a model that has loaded.
+        stale: Whether the folder holds something else, which could not be loaded.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], load: Callable[[Path, str], Loaded]) -> None:
+        # Links are left unresolved, so that one can be turned to another folder.
+        self._folder, self._load = Path(folder).expanduser().absolute(), load
+        self._version: str | None = None
+        self._stopped, self._thread = threading.Event(), threading.Thread()
+        self.stale = False
+        self._tried = self._stamps()
+        while not self._take(self._tried):
+            self._tried = self._stamps()
+        self.keep_watching()
+
+    def keep_watching(self) -> None:
+        """Start the thread unless it runs. A forked worker inherits none."""
+        if not self._thread.is_alive():
+            self._thread = threading.Thread(target=self._watch, name="graphrec-watch", daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        """End the thread. An exit in the middle of a load would abort the interpreter."""
+        self._stopped.set()
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def _watch(self) -> None:
+        before, retry, version = self._tried, 0.0, self._version
+        while not self._stopped.wait(POLL):
+            if version != self._version:
+                version = self._version
+                gc.collect()  # The frames of a caught exception can hold the replaced model.
+            stamps = self._stamps()
+            due = stamps != self._tried or (self.stale and time.monotonic() > retry)
+            if due and stamps == before:
+                self._tried, retry = stamps, time.monotonic() + RETRY
+                try:
+                    self._take(stamps)
+                except Exception as error:
+                    self.stale = True
+                    logger.warning("model %s stays in service: %s", self._version, error)
+            before = stamps
+
+    def _take(self, stamps: list[Any]) -> bool:
+        """Serve the files that have these ``stamps``, unless they change while they are read."""
+        version = self._saved_version()
+        if version != self._version:
+            # A thread keeps its OpenMP team until it ends. With more of those than cores, the
+            # team that answers would sleep between two operations, instead of standing by.
+            with ThreadPoolExecutor(1) as brief:
+                loaded = brief.submit(self._load, self._folder, version).result()
+            # A copy that begins after the checksums were verified could mix two models.
+            if stamps != self._stamps():
+                return False
+            self.current, self._version = loaded, version
+            logger.info("model %s is in service", version)
+        self.stale = False
+        return True
+
+    def _saved_version(self) -> str:
+        """The manifest holds the checksums of all other files, so its own names the model."""
+        with suppress(OSError):
+            manifest = folders.current(self._folder) / storage.MANIFEST
+            return f"{zlib.crc32(manifest.read_bytes()):08x}"
+        return ""
+
+    def _stamps(self) -> list[Any]:
+        """What changes with any write to the model's own files, whatever else is in the folder."""
+        stamps = []
+        for name in _FILES:
+            with suppress(OSError):
+                file = (folders.current(self._folder) / name).stat()
+                stamps.append((file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns))
+        return stamps
