@@ -85,7 +85,8 @@ def learn(model: Model, fold: Fold, options: Options) -> Fitted:
         score = validation(fitted) if validation else math.nan
         row |= {validation.name: score} if validation else {}
         scored = f", {validation.name} {score:.4f}" if validation else ""
-        logger.info("%s: solved in %.2f s%s", type(model).__name__, row["seconds"], scored)
+        level = logging.INFO if validation else logging.DEBUG
+        logger.log(level, "%s: solved in %.2f s%s", type(model).__name__, row["seconds"], scored)
         return Fitted(fitted, pd.DataFrame([row]), (model, {}), score)
 
     planned, history = stages[-1].recipe.epochs, []

@@ -54,6 +54,12 @@ def test_a_table_of_attributes_is_read_as_its_pandas_twin(form):
     pd.testing.assert_frame_equal(ours, theirs)
 
 
+def test_the_index_that_arrow_keeps_of_a_frame_is_no_attribute():
+    table = pa.table(pd.DataFrame({"item": ["a", "b", "c"], "shelf": "x"}, index=[9, 2, 4]))
+    log = gr.Interactions(pd.DataFrame({"user": [1], "item": ["a"]}))
+    assert list(log.with_attributes(table).attributes.columns) == ["shelf"]
+
+
 @pytest.mark.parametrize("given", [[1], {"user": [1]}, "a.csv", pl.Series([1]), pd.DataFrame()])
 def test_other_objects_stay_as_they_are(given):
     assert as_pandas(given) is given

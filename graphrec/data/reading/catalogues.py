@@ -23,6 +23,9 @@ from graphrec.data.reading.request import Layout, Request, Row, shape, usual_wid
 from graphrec.data.reading.table import Source
 from graphrec.data.vocabulary import spelling
 
+#: The column that Arrow makes of a frame's index that has no name.
+_INDEX = "__index_level_0__"
+
 
 def keyed(table: Any, key: columns.Key) -> tuple[pd.DataFrame, int]:
     """A frame or a file as a frame, and the position of its column of IDs."""
@@ -30,6 +33,8 @@ def keyed(table: Any, key: columns.Key) -> tuple[pd.DataFrame, int]:
         table = _read(table, key)
     if not isinstance(table := as_pandas(table), pd.DataFrame):
         raise TypeError(f"attributes must be a DataFrame or a path, not {type(table).__name__}")
+    if _INDEX in table:
+        table = table.set_index(_INDEX).rename_axis(None)
     names, levels = list(table.columns), list(table.index.names)
     if key.places(names) or columns.is_position(key.wanted):
         return table, key.find(names)

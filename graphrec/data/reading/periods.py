@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from graphrec.data import dates
 from graphrec.data.reading.cells import BLANK
 
+#: No date is longer, and the search for one is slow in long text.
+_LONGEST = 100
 _CLOCK = r"(?i)[T, ]+\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?( ?(Z|UTC|GMT))?( ?[+-][\d:]+)?"
 
 
@@ -23,7 +25,7 @@ class Period(NamedTuple):
     @classmethod
     def of(cls, text: str, dayfirst: bool | None) -> "Period":
         """With its year in full, as ``1.13.10`` is more likely a version."""
-        if not (re.search(r"\d{4}", text) and re.search(dates.DATE, text)):
+        if len(text) > _LONGEST or not (re.search(r"\d{4}", text) and re.search(dates.DATE, text)):
             raise ValueError(f"{text!r} is no date with its year in full")
         start = dates.parse(pa.array([text]), dayfirst).iloc[0]
         return cls(start, start == start.normalize() and not re.search(r"(?i):|\dT|\d ?am", text))
@@ -35,7 +37,7 @@ class Period(NamedTuple):
         elif times.dt.tz is None:
             raise ValueError("it has a time zone, and the column has none: leave the zone out")
         times = times.dt.normalize() if self.is_day else times
-        tests = {">=": times.ge, "<=": times.le, ">": times.gt, "<": times.lt}
+        tests: Any = {">=": times.ge, "<=": times.le, ">": times.gt, "<": times.lt}
         return tests.get(operator, times.eq)(self.start).to_numpy()
 
 
