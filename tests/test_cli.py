@@ -215,6 +215,15 @@ def test_verbose_shows_the_log_once(run, shop):
     assert counts[0] == counts[1] > counts[2] == 0
 
 
+def test_forget_rewrites_the_folder(run, shop):
+    rows = shop.to_log().to_frame()
+    rest = rows[~rows["user"].isin([3, 4]) & (rows["item"] != 5)]
+    code, output, errors = run("forget", "model", "--user", 3, 4, "typo", "--item", 5)
+    assert (code, "1 of the 3 users" in errors) == (0, True)
+    assert output.endswith(f"users 2, items 1, rows {len(rows) - len(rest)}\n")
+    assert gr.load("model").to_log().to_frame().values.tolist() == rest.values.tolist()
+
+
 def test_evaluate_prints_the_report(run, shop, planted):
     _, output, _ = run("evaluate", "model", "later.csv", "-k", 5, "-k", 10, "--metric", "hr")
     assert output == f"{gr.evaluate(shop, planted[2], [5, 10], 'hr')}\n"
@@ -268,6 +277,7 @@ def test_any_text_survives_being_written_and_read(tmp_path_factory, ids):
             "share no ID.* set --user-attributes-id to",
         ),
         ("add-items model later.csv --item x", "set --attributes-id to"),
+        ("forget model", "--user or --item"),
         ("recommend nowhere", "nowhere"),
         ("recommend model -k 0", "k must be at least 1"),
         ("recommend model --where price<3", "--where reads the attributes"),

@@ -82,6 +82,18 @@ def evaluate(options: Namespace) -> None:
     print(gr.evaluate(rec, inputs.log(options, rec), *how, target=options.target))
 
 
+def forget(options: Namespace) -> None:
+    """Save a recommender again, without some users and items."""
+    if not (options.users or options.items):
+        raise ValueError("name whom or what to forget, with --user or --item")
+    old = gr.load(options.folder)
+    rec = old.forget(options.users, options.items)
+    rec.save(options.folder)
+    users, items = len(old.users) - len(rec.users), len(old.items) - len(rec.items)
+    rows = len(old.histories.values) - len(rec.histories.values)
+    print(f"Erased from {options.folder}: users {users:,}, items {items:,}, rows {rows:,}")
+
+
 def serve(options: Namespace) -> None:
     """Answer over HTTP until a signal says to stop."""
     from graphrec import server

@@ -39,7 +39,7 @@ class Desk:
         user, item = (str(spelling(ids.ids[0])) for ids in (self.rec.users, self.rec.items))
         ways: list[dict[str, Any]] = [{}, {"items": [item]}, {"allow": [item]}, {"diversity": 0.5}]
         asks: list[Ask] = [PersonList(user=user, **way) for way in ways]
-        asks += [PersonList(items=items, unknown="popular") for items in ([item], [])]
+        asks += [PersonList(items=[item]), PersonList(items=[], unknown="popular")]
         asks += [Similar(item=item), Score(user=user, items=[item])]
         list(self.answer(asks))
         return self
@@ -58,12 +58,13 @@ class Desk:
     def _together(self, group: list[Job]) -> Answers:
         """If the call fails, each job is tried alone, so that only the one at fault is refused."""
         first = group[0]
-        work = {"rank": self._ranks, "score": self._scores}.get(first.call.way, self._lists)
+        lists = self._ranks if all(job.is_plain for job in group) else self._lists
+        work = self._scores if first.call.way == "score" else lists
         try:
             return [self._content(*pair) for pair in zip(group, work(group), strict=True)]
         except Exception as error:
             if len(group) == 1:
-                reads = first.call.where or (first.items and first.call.way != "score")
+                reads = first.call.where or first.call.way in ("recent", "visitors")
                 return [(first.place, _refusal(error, bool(reads)))]
         return [answer for job in group for answer in self._together([job])]
 
@@ -100,7 +101,7 @@ class Desk:
         histories = {who: [self._ids[n] for n in job.items] for who, job in people.items()}
         if call.way == "visitors":
             return self.rec.recommend_for(histories, **how)
-        recent = histories if any(histories.values()) else None
+        recent = histories if call.way == "recent" else None
         return self.rec.recommend(list(people), recent=recent, **how)
 
     def _scores(self, group: list[Job]) -> Iterator[Entries]:
@@ -129,6 +130,6 @@ def _refusal(error: Exception, is_callers: bool) -> Refusal:
     """Only the library can tell whether a condition or a history suits the model."""
     if isinstance(error, Refusal):
         return Refusal(*error.args)  # without the frames, which would keep the model alive
-    if is_callers and isinstance(error, ValueError):
+    if is_callers and isinstance(error, ValueError | TypeError):
         return Refusal(422, str(error))
     return failure(error)

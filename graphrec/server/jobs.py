@@ -9,7 +9,7 @@ from graphrec.server.errors import Refusal
 from graphrec.server.messages import Ask, Id, ListAsk, PersonList, Score, Similar, UserList
 from graphrec.serving import Recommender
 
-Way = Literal["rank", "users", "visitors", "similar", "score"]
+Way = Literal["users", "recent", "visitors", "similar", "score"]
 Numbers = tuple[int, ...]
 
 
@@ -17,7 +17,7 @@ class Call(NamedTuple):
     """What all the requests of one call have in common.
 
     Attributes:
-        way: ``rank`` is for known users with no filter, whose lists need no DataFrame.
+        way: ``recent`` is for users with further items, who take longer than other users.
         k: Only where a list is not the start of every longer one.
     """
 
@@ -69,7 +69,15 @@ class Job:
             if not (known or self.items):
                 self._fall_back(ask)
             self.who = spelling(ask.user if known else place)
-            self._filter(ask, "users" if known else "visitors", ask.exclude_seen)
+            way: Way = "recent" if self.items else "users"
+            self._filter(ask, way if known else "visitors", ask.exclude_seen)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is a known user's list with no filter, which needs no DataFrame."""
+        call = self.call
+        filtered = self.deny or call.has_allow or call.where or call.diversity
+        return call.way == "users" and self.number >= 0 and not filtered
 
     def _numbers(self, items: list[Id]) -> Numbers:
         numbers = self._rec.items.numbers(items)
@@ -96,9 +104,8 @@ class Job:
 
     def _filter(self, ask: ListAsk, way: Way, exclude_seen: bool | None) -> None:
         self.k, self.allow, self.deny = ask.k, self._known(ask.allow), self._known(ask.deny)
-        plain = not (self.items or self.deny or ask.where or ask.diversity) and ask.allow is None
         self.call = Call(
-            "rank" if plain and self.number >= 0 else way,
+            way,
             exclude_seen,
             tuple(ask.where or ()),
             ask.diversity,
@@ -108,7 +115,7 @@ class Job:
 
 
 def groups(jobs: Iterable[Job]) -> list[list[Job]]:
-    """The jobs of each call, the plain ones first, as they take least time.
+    """The jobs of each call, those of users first, as they take least time.
 
     A call gives one list a person, so two jobs that say different things of one take two calls.
     """
@@ -118,4 +125,4 @@ def groups(jobs: Iterable[Job]) -> list[list[Job]]:
         turns = said[job.call, job.who]
         turn = turns.setdefault((job.items, job.allow, job.deny), len(turns))
         found[job.call, turn].append(job)
-    return sorted(found.values(), key=lambda group: group[0].call.way != "rank")
+    return sorted(found.values(), key=lambda group: group[0].call.way != "users")

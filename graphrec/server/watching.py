@@ -1,7 +1,9 @@
 """Following the saves to a model's folder."""
 
+import ctypes
 import gc
 import os
+import sys
 import threading
 import time
 import zlib
@@ -10,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
 
 from graphrec import folders
 from graphrec.server.errors import logger
@@ -61,16 +65,16 @@ class Watcher(Generic[Loaded]):
         while not self._stopped.wait(POLL):
             if version != self._version:
                 version = self._version
-                gc.collect()  # The frames of a caught exception can hold the replaced model.
+                _give_back_memory()
             stamps = self._stamps()
             due = stamps != self._tried or (self.stale and time.monotonic() > retry)
             if due and stamps == before:
-                self._tried, retry = stamps, time.monotonic() + RETRY
                 try:
                     self._take(stamps)
                 except Exception as error:
                     self.stale = True
                     logger.warning("model %s stays in service: %s", self._version, error)
+                self._tried, retry = stamps, time.monotonic() + RETRY
             before = stamps
 
     def _take(self, stamps: list[Any]) -> bool:
@@ -81,8 +85,7 @@ class Watcher(Generic[Loaded]):
             # team that answers would sleep between two operations, instead of standing by.
             with ThreadPoolExecutor(1) as brief:
                 loaded = brief.submit(self._load, self._folder, version).result()
-            # A copy that begins after the checksums were verified could mix two models.
-            if stamps != self._stamps():
+            if stamps != self._stamps():  # It may be a later model than this version.
                 return False
             self.current, self._version = loaded, version
             logger.info("model %s is in service", version)
@@ -104,3 +107,11 @@ class Watcher(Generic[Loaded]):
                 file = (folders.current(self._folder) / name).stat()
                 stamps.append((file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns))
         return stamps
+
+
+def _give_back_memory() -> None:
+    """Frames of caught exceptions can hold a replaced model, and allocators keep what it frees."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
