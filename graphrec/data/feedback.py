@@ -169,18 +169,16 @@ class Query:
     barred: Events | None = None
 
     def __post_init__(self) -> None:
-        rows: Ragged = self.histories
-        if not isinstance(rows, Events):
-            object.__setattr__(self, "histories", Events(rows.ptr, rows.values))
+        object.__setattr__(self, "histories", _as_events(self.histories))
 
     @classmethod
-    def of(cls, users: Tensor, rows: Events, task: Task) -> "Query":
+    def of(cls, users: Tensor, rows: Ragged, task: Task) -> "Query":
         """From all the ``rows`` of these people, liked or not."""
-        histories, barred = rows.standing(task.target)
+        histories, barred = _as_events(rows).standing(task.target)
         return cls(users, histories, task, barred)
 
     @classmethod
-    def anonymous(cls, histories: Events, task: Task | None = None) -> "Query":
+    def anonymous(cls, histories: Ragged, task: Task | None = None) -> "Query":
         """People who are known by history alone."""
         return cls.of(histories.ptr.new_full((len(histories),), -1), histories, task or Task())
 
@@ -215,6 +213,10 @@ class Query:
         """The same people on ``device``."""
         barred = _on(self.barred, device)
         return Query(self.users.to(device), self.histories.to(device), self.task, barred)
+
+
+def _as_events(rows: Ragged) -> Events:
+    return rows if isinstance(rows, Events) else Events(rows.ptr, rows.values)
 
 
 def _on(rows: Events | None, device: torch.device | str) -> Events | None:
