@@ -11,6 +11,7 @@ import os
 import shutil
 import sys
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -72,6 +73,12 @@ def replacing(path: str | os.PathLike[str], marker: str) -> Iterator[Path]:
         # The new version is whole and current, so what is left can wait for the next write.
         with suppress(OSError):
             _settle(path)
+        if left := [name for name in (_READY, _DRAFT) if (path / name).exists()]:
+            warnings.warn(
+                f"{path} is saved, but {left[0]} in it could not be cleared away, so files of an "
+                "earlier version may remain: save it again",
+                stacklevel=5,
+            )
 
 
 @contextmanager

@@ -177,6 +177,32 @@ def test_similar_and_explain(name, rec, planted):
 
 
 @each_model
+def test_pairs_candidates_and_audience_have_the_scores_of_the_lists(name, rec):
+    full = rec.recommend(k=len(rec.items), exclude_seen=False).set_index(["user", "item"])["score"]
+    close = {"rtol": 1e-3, "atol": 1e-4 * full.abs().max()}
+    pairs = full.sample(300, random_state=0)
+    scored = rec.score_pairs(pairs.index.to_frame())
+    np.testing.assert_allclose(scored["score"], pairs, **close)
+    best = rec.recommend(k=1, allow=scored, exclude_seen=False)
+    np.testing.assert_allclose(best["score"], pairs.groupby("user").max(), **close)
+    audience = rec.audience(3, k=5, exclude_seen=False)
+    np.testing.assert_allclose(audience["score"], full[:, 3].nlargest(5), **close)
+
+
+@each_model
+def test_forgetting_leaves_the_others_their_lists(name, rec, tmp_path):
+    rec.forget(users=[0, 7], items=[3]).save(tmp_path)
+    after = gr.load(tmp_path, device=rec.model.device).recommend(k=10)
+    assert 3 not in set(after["item"]) and not {0, 7} & set(after["user"])
+    after = after[~after["user"].isin(rec.to_log().to_frame().query("item == 3")["user"])]
+    before = rec.recommend(after["user"], k=10, deny=[3])
+    if rec.model.item_vectors() is None or name == "Popularity":  # solved with the rows of val too
+        assert len(after.merge(before, on=["user", "item"])) > 0.6 * len(before)
+    else:
+        np.testing.assert_allclose(after["score"], before["score"], rtol=1e-4, atol=1e-5)
+
+
+@each_model
 def test_seed_decides_the_model_and_nothing_else_changes(name, tiny):
     make, arguments = MODELS[name]
     model = make()

@@ -122,6 +122,13 @@ class Attributes:
         gone = {_named(name, self.columns)[0] for name in names}
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in gone})
 
+    def keeping(self, rows: np.ndarray) -> "Attributes":
+        """The table of the IDs with these rising numbers."""
+        numbers = np.full(len(self.ids), -1)
+        ids, numbers[rows] = self.ids.restrict(rows.copy())
+        columns = {name: column.renumbered(numbers) for name, column in self.columns.items()}
+        return Attributes(ids, {n: c.take(c.owners >= 0) for n, c in columns.items()}, self.key)
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each ID. A column has lists if some ID has several values in it."""
         frame = pd.DataFrame({self.key: self.ids.ids})

@@ -98,6 +98,21 @@ class Lexicon:
         dense /= lengths[:, None]
         return Features(terms.astype(np.float32).sorted_indices(), dense, pd.Index(names))
 
+    def keeping(self, table: Attributes, before: Attributes) -> "Lexicon":
+        """The same features, without the words and numbers of ``before`` that ``table`` lacks.
+
+        A term that no ID has keeps its place under a name that matches nothing.
+        """
+        known, knots = self.rarity.index, dict(self.knots)
+        alive = known.isin(_terms(table, np.arange(0), knots)[0])
+        keys = [key if alive[place] else f"#{place}" for place, key in enumerate(known)]
+        for name in (name for name in knots if table.columns[name].type == "number"):
+            points, left = np.array(knots[name]), table.columns[name].values
+            for place in np.flatnonzero(np.isin(points, before.columns[name].values)):
+                points[place] = left[abs(left - points[place]).argmin()] if len(left) else place
+            knots[name] = np.sort(points).tolist()
+        return replace(self, rarity=pd.Series(self.rarity.to_numpy(), keys), knots=knots)
+
     def to_json(self) -> dict[str, Any]:
         """The fields, as JSON holds them."""
         return vars(self) | {"rarity": self.rarity.to_dict()}

@@ -3,20 +3,37 @@
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
+from graphrec import memory
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.losses import Loss, Softmax
 from graphrec.models.added import Added
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
+from graphrec.randomness import seeding
 from graphrec.scoring import Scorer
 
 #: The values that are worth trying, in rising order, by the name of what they set.
 Space = dict[str, Sequence[Any]]
+
+
+class Rest(NamedTuple):
+    """What is left when some users and items are forgotten.
+
+    Attributes:
+        users, items: The numbers that those who stay have had so far, in rising order.
+        data: Their rows, under their new numbers.
+        sizes: Those that ``load`` will build the model with.
+    """
+
+    users: Tensor
+    items: Tensor
+    data: Feedback
+    sizes: Sizes
 
 
 class Model(Scorer, nn.Module):
@@ -46,6 +63,7 @@ class Model(Scorer, nn.Module):
         """A copy that shares this model's tensors and parts until it is given others."""
         twin = copy.copy(self)
         twin._buffers, twin._modules = dict(self._buffers), dict(self._modules)
+        twin._parameters = dict(self._parameters)
         return twin
 
     def __repr__(self) -> str:
@@ -85,11 +103,29 @@ class Model(Scorer, nn.Module):
         )
 
     def extended(self, added: Added) -> "Model":
-        """This fitted model with ``added`` items after its own. It is then given to :meth:`enrol`."""
+        """This fitted model with ``added`` items after its own. It then goes to :meth:`enrol`."""
         raise ValueError(
             f"{type(self).__name__} cannot score items that it was not fitted to, as it does not "
             "define extended: define that, or fit it again once they have rows"
         )
+
+    def keeping(self, rest: Rest) -> Self:
+        """This fitted model with nothing of any other user or item. It then goes to :meth:`enrol`.
+
+        A closed form is solved again, since its solution would give away the rows that made it.
+        """
+        if self.recipe(rest.data, None, None) is not None:
+            raise ValueError(
+                f"{type(self).__name__} cannot forget, as it does not define keeping: define "
+                "that, or fit it again without those rows"
+            )
+        needed, advice = self.memory(rest.data, None)
+        memory.require(needed, rest.data.device, f"solving {self!r} again", advice)
+        with seeding(0, rest.data.device):
+            model = type(self)(**self.settings())
+            model.build(rest.sizes)
+            model.to(rest.data.device).start(rest.data, None)
+        return model.eval()
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         """The stages of training, the validated one last. This leaves the weights alone."""

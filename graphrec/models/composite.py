@@ -10,7 +10,7 @@ from graphrec import ranking
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
-from graphrec.models.base import Model
+from graphrec.models.base import Model, Rest
 from graphrec.models.objective import Recipe
 from graphrec.ops.selection import Ties
 
@@ -116,14 +116,18 @@ class Composite(Model):
             )
 
     def extended(self, added: Added) -> Self:
-        extended = self.twin()
-        extended.members = nn.ModuleList(member.extended(added) for member in self.members)
-        return extended
+        return self._with(member.extended(added) for member in self.members)
+
+    def keeping(self, rest: Rest) -> Self:
+        return self._with(member.keeping(rest) for member in self.members)
 
     def enrol(self, query: Query) -> Self:
-        enrolled = self.twin()
-        enrolled.members = nn.ModuleList(member.enrol(query) for member in self.members)
-        return enrolled
+        return self._with(member.enrol(query) for member in self.members)
+
+    def _with(self, members: Iterable[Model]) -> Self:
+        twin = self.twin()
+        twin.members = nn.ModuleList(members)
+        return twin
 
 
 class _Prefixed:

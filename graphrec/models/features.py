@@ -1,5 +1,7 @@
 """The features of items or users as a matrix, and vectors that are made from them."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import torch
@@ -86,6 +88,18 @@ class Describer(nn.Module):
         """The vectors of ``rows``, or of all."""
         return self.matrix.times(self.vectors, rows, self.dropout if self.training else 0.0)
 
+    def keeping(self, rows: Tensor) -> "Describer":
+        """That of these IDs, where -1 has no features. Terms that none of them has are wiped."""
+        old, matrix = self.matrix, FeatureMatrix(self.matrix.width)
+        matrix.terms.store(old.terms.matrix.select(rows))
+        matrix.dense = old.dense[rows].masked_fill_(rows[:, None] < 0, 0)
+        unused = torch.bincount(matrix.terms.col, minlength=matrix.width) == 0
+        unused[matrix.width - matrix.dense.shape[1] :] = False
+        kept = copy.copy(self)
+        kept._modules, kept._buffers = {"matrix": matrix}, {"keys": self.keys * ~unused}
+        kept._parameters = {"vectors": nn.Parameter(self.vectors.masked_fill(unused[:, None], 0))}
+        return kept
+
     def inherit(self, old: "Describer | None") -> None:
         """Take over the vectors of the features that ``old`` had too."""
         if old is not None:
@@ -110,7 +124,7 @@ def telling(features: Features, groups: Ragged) -> float:
     if not len(one):
         return 0.0
     near, far = (
-        sum((part[one] * part[other]).sum(1) for part in (features.terms, features.dense))
+        np.add(*((part[one] * part[other]).sum(1) for part in (features.terms, features.dense)))
         for other in others
     )
     return float((near.mean() - far.mean()) / (far.std() + 1e-3))

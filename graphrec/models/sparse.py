@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphrec import ops
-from graphrec.data.ragged import Ragged, offsets
+from graphrec.data.ragged import Ragged, offsets, spans
 
 #: Columns of a dense operand that are worked on at a time, so that they stay in the cache.
 CPU_COLUMNS, GPU_COLUMNS = 64, 256
@@ -70,6 +70,39 @@ class Sparse:
         met, edges = other.graph.select(self.graph.col)
         graph = ops.Adjacency(met.ptr[self.graph.ptr], met.col, other.shape[1])
         return Sparse(graph, self.weight[met.row] * other.weight[edges])
+
+    def at(self, entries: Ragged) -> Tensor:
+        """The values in the columns that ``entries`` lists for each row, flat."""
+        graph, width = self.graph, self.shape[1]
+        keys, places = (entries.rows * width + entries.values).unique(return_inverse=True)
+        own = graph.row * width + graph.col
+        found = torch.searchsorted(keys, own)
+        keys = F.pad(keys, (0, 1), value=-1)
+        sums = self.weight.new_zeros(len(keys))
+        return sums.index_add_(0, found, self.weight * (keys[found] == own))[places]
+
+    def times_at(self, dense: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """``(self @ dense)[rows, columns]`` on the CPU, at a cost that follows those entries."""
+        from graphrec.ops.cpu.pairs import sparse_dots
+
+        return sparse_dots(self.graph, self.weight, dense, rows, columns)
+
+    def across(
+        self, bridge: "Sparse", entries: Ragged, middle: Callable[[Tensor], Tensor] = lambda x: x
+    ) -> Tensor:
+        """``self @ bridge @ M @ bridge.T`` at ``entries``, where ``middle(x)`` is ``M @ x``."""
+        parts = []
+        for start in range(0, self.shape[0], self.block):
+            own = entries.between(start, start + self.block)
+            reached = self.select(torch.arange(start, start + len(own))).times_sparse(bridge)
+            parts.append(bridge.times_at(middle(reached.T), own.values, own.rows))
+        return torch.cat(parts)
+
+    def select(self, rows: Tensor) -> "Sparse":
+        """The matrix of these ``rows``; -1 is an empty one."""
+        graph = self.graph
+        ptr, edges = spans(graph.ptr[rows], graph.lengths[rows] * (rows >= 0))
+        return Sparse(ops.Adjacency(ptr, graph.col[edges], self.shape[1]), self.weight[edges])
 
     def add_to(self, dense: Tensor) -> Tensor:
         """``dense + self``, in place."""

@@ -10,7 +10,7 @@ from graphrec.data.feedback import Query, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.losses import Loss
 from graphrec.models.added import Added
-from graphrec.models.base import Model
+from graphrec.models.base import Model, Rest
 from graphrec.models.fold_in import fold_in
 
 #: The buffers that :meth:`VectorModel.store` fills.
@@ -83,6 +83,12 @@ class VectorModel(Model):
     def described(self, added: Added, task: int) -> Tensor | None:
         """Where the attributes of ``added`` items point in a ``task``, if that was learned."""
         return None
+
+    def keeping(self, rest: Rest) -> Self:
+        kept = self.twin()
+        kept.users, kept.items = self.users[rest.users], self.items[rest.items]
+        kept.trained_as = self.trained_as[rest.users]
+        return kept
 
     def enrol(self, query: Query) -> Self:
         everyone = torch.arange(len(self.users), device=query.users.device)

@@ -12,7 +12,7 @@ from graphrec.data.catalogue import Catalogue
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models.added import Added
 from graphrec.serving import lists
-from graphrec.serving.contents import AnyContents
+from graphrec.serving.contents import AnyContents, Contents
 from graphrec.serving.engine import Engine
 
 #: The share of the other items' expected NDCG that items with no row may cost, in lists this long.
@@ -38,14 +38,21 @@ def with_table(old: AnyContents, table: Attributes) -> AnyContents:
 
 def with_items(old: AnyContents, ids: Vocabulary) -> AnyContents:
     """``old`` with those of ``ids`` that it lacks. All added items are described afresh."""
-    items, catalogue = old.items.extended(ids), old.catalogue
-    if len(items) == old.sizes.num_items:
+    grown = replace(old, items=old.items.extended(ids))
+    if (added := described(grown)) is None:
         return old
-    features = catalogue.features("item", items.ids[old.sizes.num_items :])
-    with torch.no_grad():
-        added = Added.of(features, catalogue.features("item"), old.model.device)
-    grown = replace(old, items=items, added=added)
+    grown = replace(grown, added=added)
     return replace(grown, added=added.damped(_damping(Engine(grown), added)))
+
+
+@torch.no_grad()
+def described(contents: Contents) -> Added | None:
+    """The items after the trained ones, undamped; ``None`` if there are none."""
+    catalogue, ids = contents.catalogue, contents.items.ids[contents.sizes.num_items :]
+    if not len(ids):
+        return None
+    features = catalogue.features("item", ids), catalogue.features("item")
+    return Added.of(*features, contents.model.device)
 
 
 def _require_comparable(new: Attributes, catalogue: Catalogue) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,14 +17,25 @@ from graphrec.serving import candidates, lists
 
 @torch.no_grad()
 def ranked(
-    model: Scorer, everyone: Query, items: Tensor, k: int, exclude_seen: bool | None, num_items: int
+    model: Scorer,
+    everyone: Query,
+    items: Tensor,
+    k: int,
+    exclude_seen: bool | None,
+    allowed: np.ndarray | None,
+    num_items: int,
 ) -> Ranking:
     """For each of the distinct ``items``, the numbers of the best of ``everyone``.
 
     Ties go to the person with more rows, and then to the lower number. Those with none are left
     out, as their scores are not the model's.
+
+    Args:
+        allowed: The numbers of the only people to choose from.
     """
     lengths = everyone.histories.lengths
+    if allowed is not None:
+        lengths = lengths * torch.from_numpy(np.isin(np.arange(len(lengths)), allowed))
     order = lengths.argsort(descending=True, stable=True)[: int(lengths.count_nonzero())]
     best = lists.empty(len(items))
     if not (len(items) and len(order)):
@@ -53,7 +65,7 @@ def _of_columns(model: Scorer, items: Tensor, people: int, num_items: int) -> Sc
 
 @dataclass(frozen=True, eq=False)
 class _Columns(Scorer):
-    """Some ``columns`` of a linear model's matrix, which is so applied once an item, not a person."""
+    """Some ``columns`` of a linear model's matrix, which cost one pass an item, not a person."""
 
     model: LinearModel
     columns: Tensor

@@ -1,4 +1,4 @@
-"""Scores and lists among given items, at a cost that follows them. All goes in and out on the CPU."""
+"""Scores and lists among given items, at a cost that follows them. Results are on the CPU."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,8 +24,8 @@ def scores(model: Scorer, query: Query, candidates: Ragged, num_items: int) -> T
         step = min(step, max(ranking.MAX_SCORES // num_items, 1))
     pieces = [torch.empty(0)]
     for start in range(0, len(query) if len(candidates.values) else 0, step):
-        people, own = (part.between(start, start + step).to(device) for part in (query, candidates))
-        pieces.append(model.scores_at(people, own).float().cpu())
+        people, own = query.between(start, start + step), candidates.between(start, start + step)
+        pieces.append(model.scores_at(people.to(device), own.to(device)).float().cpu())
     return torch.cat(pieces)
 
 

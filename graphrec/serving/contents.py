@@ -1,6 +1,6 @@
 """All that a recommender serves from, and how that grows without training."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -80,6 +80,19 @@ def enrolled(contents: AnyContents, numbers: Tensor) -> AnyContents:
     return replace(
         contents, model=model.enrol(as_trained(contents, numbers).to(model.device)).eval()
     )
+
+
+def served_by(old: Contents, model: Model) -> dict[str, Any]:
+    """The fields of ``old`` for a ``model`` that knows all its users and items, added ones too."""
+    tables = old.catalogue.tables | {"item": (old.catalogue.attributes("item"), old.items)}
+    return {one.name: getattr(old, one.name) for one in fields(Contents)} | {
+        "model": model,
+        "sizes": old.sizes._replace(num_users=len(old.users), num_items=len(old.items)),
+        "catalogue": Catalogue(tables, dict(old.catalogue.lexicons)),
+        "arguments": {},
+        "index": None,
+        "added": None,
+    }
 
 
 def as_trained(contents: Contents, numbers: Tensor) -> Query:

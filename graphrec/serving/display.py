@@ -1,7 +1,6 @@
 """A recommender in a notebook."""
 
-from html import escape
-
+from graphrec.data import display
 from graphrec.serving.contents import Contents
 
 
@@ -19,11 +18,4 @@ def summary(rec: Contents) -> str:
         **{f"Attributes of {role}s": x and ", ".join(x.columns) for role, x in tables.items()},
         "Index": rec.index and f"breadth {rec.index.breadth:,}",
     }
-    left = 'style="text-align: left"'
-    rows = (
-        f"<tr><th {left}>{name}</th><td {left}>{escape(fact)}</td></tr>"
-        for name, fact in facts.items()
-        if fact
-    )
-    # The classes keep Jupyter and MathJax from reading dollar signs as formulas.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+    return display.page(display.facts({name: fact for name, fact in facts.items() if fact}))

@@ -92,7 +92,7 @@ class Engine:
         depth, groups = _depth(k, filters, diversity), self._groups(query, ids)
         if len(groups) == 1:
             return self._varied(self._ranked(*groups[0][1:], depth, filters), k, diversity)
-        parts = [self._ranked(*group, depth, filters.select(rows)) for rows, *group in groups]
+        parts = [self._ranked(one, who, depth, filters.select(rows)) for rows, one, who in groups]
         order = torch.cat([rows for rows, *_ in groups]).argsort()
         found = Ranking(*(torch.cat(halves)[order] for halves in zip(*parts, strict=True)))
         return self._varied(found, k, diversity)

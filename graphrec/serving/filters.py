@@ -15,9 +15,8 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.serving.arguments import listed, require_pairs
 
-#: Up to this share of the catalogue, the allowed items are scored by themselves. An index would
-#: not find enough of them.
-FEW = 0.25
+#: Up to this share of the catalogue, scoring the allowed items alone beats masking the rest.
+FEW = 1 / 32
 
 
 class Filters(NamedTuple):

@@ -109,7 +109,8 @@ class Recent:
     """The latest rows of some people, as :func:`histories` gives them, to be found by ID."""
 
     def __init__(self, people: pd.Index, events: Events) -> None:
-        self.events, self._places = events, {}
+        self.events = events
+        self._places: dict[str | None, int] = {}
         for place in events.lengths.nonzero()[:, 0].tolist():
             if self._places.setdefault(spelling(people[place]), place) != place:
                 raise ValueError(f"recent names the user {people[place]!r} twice: give one list")

@@ -146,12 +146,16 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
             raise ValueError(f"{MANIFEST} has changed since it was saved")
         files = {name: f"{name}.parquet" for name in TABLES}
         files = {name: file for name, file in files.items() if file in manifest["files"]}
-        for file in (TENSORS, *files.values()):
-            _verify(folder / file, manifest["files"][file])
-        # Copies, since the loaded tensors map a file that the caller may overwrite.
-        tensors = {k: t.clone() for k, t in safetensors.torch.load_file(folder / TENSORS).items()}
+        # All is parsed from the very bytes that were checked, and no file is mapped, so that a copy
+        # over the folder can neither slip in nor crash the process.
+        tensors = safetensors.torch.load(_verified(folder / TENSORS, manifest["files"][TENSORS]))
+        for name in tensors:
+            tensors[name] = tensors[name].clone()  # which aligns it
         tensors |= {name: tensors[first] for name, first in manifest["shared"].items()}
-        stored = {name: pq.ParquetFile(folder / file).read() for name, file in files.items()}
+        stored = {}
+        for name, file in files.items():
+            data = _verified(folder / file, manifest["files"][file])
+            stored[name] = pq.ParquetFile(pa.BufferReader(data)).read()
         if version == 1:
             migration.from_version_1(manifest, tensors, stored)
         return _contents(manifest, tensors, stored, given)
@@ -265,13 +269,15 @@ def _fingerprint(file: Path) -> dict[str, int]:
     return {"bytes": file.stat().st_size, "crc32": checksum}
 
 
-def _verify(file: Path, expected: dict[str, int]) -> None:
+def _verified(file: Path, expected: dict[str, int]) -> bytes:
     if not file.is_file():
         raise ValueError(f"{file.name} is missing")
     if (size := file.stat().st_size) != expected["bytes"]:
         raise ValueError(f"{file.name} has {size:,} bytes instead of {expected['bytes']:,}")
-    if _fingerprint(file) != expected:
+    data = file.read_bytes()
+    if zlib.crc32(data) != expected["crc32"]:
         raise ValueError(f"{file.name} has changed since it was saved")
+    return data
 
 
 def _unshared(tensors: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, str]]:

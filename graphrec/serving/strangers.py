@@ -87,8 +87,8 @@ class _Regression(Scorer):
         return CPU
 
     def scores(self, query: Query) -> Tensor:
-        known, (graph, edges) = self.known, self.features.graph.select(query.users)
-        own, ridge, parts = Sparse(graph, self.features.weight[edges]), known._ridge, []
+        known, own = self.known, self.features.select(query.users)
+        ridge, parts = known._ridge, []
         for start in range(0, len(query), own.block):
             users = ridge.log.matrix @ ridge(own.columns(start, start + own.block))
             parts.append(len(users) * (known._log.T @ users) + known._counts * (1 - users.sum(0)))

@@ -55,7 +55,7 @@ class _Cells:
 
 
 def _meeting(cells: _Cells, text: str) -> np.ndarray:
-    """An item meets a condition if any of its values does, and a denial if none meets its opposite."""
+    """An item passes if any of its values does; for ``!=``, if none passes ``==``."""
     condition = Condition.parse(text)
     values, places, owners = cells.of(condition)
     asked = replace(condition, operator=_OPPOSITES.get(condition.operator, condition.operator))

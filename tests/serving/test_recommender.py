@@ -244,3 +244,12 @@ def test_a_recommenders_own_users_and_items_are_lists_of_ids(letters):
 def test_a_frame_with_other_columns_is_told_how_to_name_them(letters, call):
     with pytest.raises(ValueError, match=r"Interactions\(frame, user="):
         getattr(letters, call)(pd.DataFrame({"userId": ["u"], "movieId": ["a"]}))
+
+
+def test_a_notebook_shows_the_callers_text_as_text():
+    rows = pd.DataFrame({"user": [1, 2], "item": [1, 2], "kind": "<b>buy"})
+    log = gr.Interactions(rows, kind="kind")
+    log = log.with_attributes(pd.DataFrame({"item": [1, 2], "<script>": ["a", "b"]}))
+    html = gr.fit(gr.Popularity(), log, target="<b>buy")._repr_html_()
+    assert "Popularity" in html and "&lt;b&gt;buy" in html and "&lt;script&gt;" in html
+    assert "<b>" not in html and "<script>" not in html

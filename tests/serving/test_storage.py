@@ -266,14 +266,15 @@ def test_a_full_disk_leaves_the_previous_version(letters, saved, small, serve):
 
 
 def test_a_load_that_a_save_overtakes_gives_the_new_version(saved, small, serve, monkeypatch):
-    real, once = storage._verify, threading.Lock()
+    real, once = storage._verified, threading.Lock()
 
     def verify(file, expected):
-        real(file, expected)
+        data = real(file, expected)
         if file.name == FILES[-1] and once.acquire(blocking=False):
             serve(small).save(saved)
+        return data
 
-    monkeypatch.setattr(storage, "_verify", verify)
+    monkeypatch.setattr(storage, "_verified", verify)
     assert_frame_equal(load(saved).recommend(), serve(small).recommend())
 
 
@@ -312,3 +313,22 @@ def test_an_own_sequence_model_without_its_code_refuses_new_histories(tiny, tmp_
             loaded.update(tiny[1])
     whole = load(tmp_path / "whole", model=Own(4, 4))
     assert_frame_equal(whole.recommend_for({"v": [1, 2]}), rec.recommend_for({"v": [1, 2]}))
+
+
+def test_files_that_are_overwritten_in_place_disturb_no_loaded_model(tmp_path, monkeypatch):
+    shop = gr.datasets.synthetic(40, 50, rich=True)
+    rec = gr.fit(gr.Blend([gr.MF(8), gr.EASE()], [1, 1]), shop, epochs=1, device="cpu")
+    rec.save(tmp_path)
+    verified = storage._verified
+
+    def overwritten_once_checked(file, expected):
+        data = verified(file, expected)
+        with file.open("r+b") as stream:
+            stream.write(b"\xff" * len(data))
+        return data
+
+    monkeypatch.setattr(storage, "_verified", overwritten_once_checked)
+    loaded = gr.load(tmp_path, device="cpu")
+    for file in tmp_path.iterdir():
+        file.write_bytes(b"")
+    assert_frame_equal(loaded.recommend(where="price < 9"), rec.recommend(where="price < 9"))

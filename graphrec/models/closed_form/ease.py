@@ -115,6 +115,20 @@ class EASE(LinearModel):
         history = self._narrowed(history)
         return self._widened(history.add_to(self._times_p(history).div_(-self.diagonal)))
 
+    def spread_at(self, history: Sparse, candidates: Ragged) -> Tensor:
+        if self.solver == "iterative":
+            return super().spread_at(history, candidates)
+        places = candidates.values
+        places = places if self.width == self.num_items else self.places[places]
+        history, wanted = self._narrowed(history), Ragged(candidates.ptr, places).where(places >= 0)
+        own = history.at(wanted)
+        if len(self.inverse) == self.width:
+            product = history.times_at(self.inverse, wanted.rows, wanted.values)
+        else:
+            product = own - history.across(self.log.matrix.T, wanted, self._times_k)
+        scores = own - product / self.diagonal[wanted.values]
+        return own.new_zeros(len(places)).masked_scatter_(places >= 0, scores)
+
     def column(self, item: Sparse) -> Tensor:
         item = self._narrowed(item)
         scale = -self.diagonal[item.graph.col] if len(item.weight) else 1

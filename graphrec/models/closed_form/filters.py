@@ -9,12 +9,14 @@ from torch import Tensor
 from graphrec import checks, ops
 from graphrec.data.clock import Duration
 from graphrec.data.feedback import FAINT, Feedback, Sizes
+from graphrec.data.ragged import Ragged
 from graphrec.models.base import Space
 from graphrec.models.closed_form.linear import LinearModel
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Recipe
 from graphrec.models.sparse import Sparse, StoredSparse
 from graphrec.models.spectral import chebyshev, singular_vectors
+from graphrec.ops.pairs import dots
 
 #: Products that the singular vectors get. The spectrum is flat, so fewer cost accuracy.
 SVD_ITERATIONS = 12
@@ -118,6 +120,14 @@ class GFCF(GraphFilter):
 
     def polynomial(self, x: Tensor, scale: Tensor) -> Tensor:
         return self.log.matrix.T @ (self.log.matrix @ x)
+
+    def spread_at(self, history: Sparse, candidates: Ragged) -> Tensor:
+        scores = history.across(self.log.matrix.T, candidates)
+        if self.alpha and self.vectors.numel():
+            own, theirs = (self.degrees[x].sqrt() for x in (history.graph.col, candidates.values))
+            smooth = Sparse(history.graph, self.alpha * history.weight / own) @ self.vectors
+            scores.addcmul_(dots(smooth, self.vectors, candidates), theirs)
+        return scores
 
 
 class ChebyCF(GraphFilter):

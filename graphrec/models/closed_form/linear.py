@@ -15,6 +15,8 @@ from graphrec.models.sparse import Sparse
 
 #: The values of ``l2`` that are worth trying.
 RIDGES = (3.0, 6.0, 12.0, 25.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0, 6400.0)
+#: One score by itself costs about as much as this many in a whole row.
+SCATTERED = 32
 
 
 class ClosedForm(Model):
@@ -69,6 +71,16 @@ class LinearModel(ClosedForm):
     def scores(self, query: Query) -> Tensor:
         return self.spread(self.history(query))
 
+    def spread_at(self, history: Sparse, candidates: Ragged) -> Tensor:
+        """:meth:`spread` at a few ``candidates``, on the CPU. A model overrides it to read less."""
+        return self.spread(history)[candidates.rows, candidates.values]
+
+    def scores_at(self, query: Query, candidates: Ragged) -> Tensor:
+        few = are_few(len(candidates.values), (len(query), self.num_items))
+        if few and candidates.values.is_cpu:
+            return self.spread_at(self.history(query), candidates)
+        return super().scores_at(query, candidates)
+
     def column(self, item: Sparse) -> Tensor:
         """``[items]``: the column of :math:`W` for the one ``item`` in a matrix of one row."""
         raise NotImplementedError
@@ -106,6 +118,13 @@ class ExtendedLinear(LinearModel):
         of_added = (self.added.stand_ins.matrix @ scores.T).T
         return torch.cat([scores, self.added.damping * of_added], 1)
 
+    def spread_at(self, history: Sparse, candidates: Ragged) -> Tensor:
+        parts = self.mixing.select(candidates.values)
+        trained = Ragged(parts.graph.ptr[candidates.ptr], parts.graph.col)
+        terms = self.model.spread_at(history.times(self.mixing), trained) * parts.weight
+        scores = terms.new_zeros(len(candidates.values)).index_add_(0, parts.graph.row, terms)
+        return scores * self.added.damping.where(candidates.values >= self.model.num_items, 1)
+
     def column(self, item: Sparse) -> Tensor:
         mixed, rows = item.times(self.mixing), Ragged.from_lists([[0]]).to(self.device)
         column = mixed.weight.new_zeros(self.model.num_items)
@@ -113,6 +132,11 @@ class ExtendedLinear(LinearModel):
             column += weight * self.model.column(Sparse.of(Ragged(rows.ptr, one), len(column)))
         is_added = item.graph.col >= len(column)
         return (self.mixing @ column[:, None])[:, 0] * self.added.damping.where(is_added, 1)
+
+
+def are_few(count: int, shape: tuple[int, int]) -> bool:
+    """Whether so many entries of a matrix are faster worked out by themselves than all of it."""
+    return SCATTERED * count < math.prod(shape)
 
 
 def typical_degree(data: Feedback, half_life: Duration | None = None) -> float:

@@ -3,11 +3,13 @@
 from torch import Tensor
 
 from graphrec.data.feedback import Feedback, Sizes
+from graphrec.data.ragged import Ragged
 from graphrec.models.closed_form.linear import LinearModel
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.features import FeatureMatrix
 from graphrec.models.objective import Recipe
 from graphrec.models.sparse import Sparse
+from graphrec.ops.pairs import dots
 
 
 class AttributeKNN(LinearModel):
@@ -38,6 +40,10 @@ class AttributeKNN(LinearModel):
 
     def spread(self, history: Sparse) -> Tensor:
         return history.through(lambda x: self.features.times(self.features.transposed_times(x)))
+
+    def spread_at(self, history: Sparse, candidates: Ragged) -> Tensor:
+        scores, dense = history.across(self.features.terms.matrix, candidates), self.features.dense
+        return scores + dots(history @ dense, dense, candidates) if dense.shape[1] else scores
 
     def column(self, item: Sparse) -> Tensor:
         return self.spread(item)[0]

@@ -5,8 +5,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from graphrec.data.events import product
+from graphrec.data.events import Events, product
 from graphrec.data.feedback import Feedback, Query, Sizes
+from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
 from graphrec.models.closed_form.linear import ClosedForm
 from graphrec.models.objective import Recipe
@@ -67,18 +68,23 @@ class BuyAgain(Counting):
     """
 
     def scores(self, query: Query) -> Tensor:
-        events, counts = query.histories, self.counts.T
-        weights = product(events.fading(self.half_life), events.row_strengths())
-        own = Sparse.of(events, counts.shape[1], weights)
-        # Unlike a difference from the largest count, this keeps small counts apart.
-        scores = (
-            (counts / (2 * counts.max()).clamp(min=1e-38))
-            .clamp(min=1e-38)
-            .log()
-            .repeat(len(query), 1)
-        )
+        events = query.histories
+        scores = self._of_others(self.counts.T).repeat(len(query), 1)
         scores[events.rows, events.values] = 0
-        return own.add_to(scores)
+        return self._own(events).add_to(scores)
+
+    def scores_at(self, query: Query, candidates: Ragged) -> Tensor:
+        had = Sparse.of(query.histories, len(self.counts)).at(candidates) > 0
+        others = self._of_others(self.counts[candidates.values, 0])
+        return self._own(query.histories).at(candidates).where(had, others)
+
+    def _own(self, events: Events) -> Sparse:
+        weights = product(events.fading(self.half_life), events.row_strengths())
+        return Sparse.of(events, len(self.counts), weights)
+
+    def _of_others(self, counts: Tensor) -> Tensor:
+        # Unlike a difference from the largest count, this keeps small counts apart.
+        return (counts / (2 * self.counts.max()).clamp(min=1e-38)).clamp(min=1e-38).log()
 
     def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
         own = query.histories.values.unique()

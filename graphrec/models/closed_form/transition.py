@@ -11,9 +11,10 @@ from graphrec import checks
 from graphrec.data.clock import Duration
 from graphrec.data.events import product
 from graphrec.data.feedback import Feedback, Query, Sizes
+from graphrec.data.ragged import Ragged
 from graphrec.models.base import Space
 from graphrec.models.closed_form import successors
-from graphrec.models.closed_form.linear import RIDGES, LinearModel, typical_degree
+from graphrec.models.closed_form.linear import RIDGES, LinearModel, are_few, typical_degree
 from graphrec.models.closed_form.ridge import IterativeRidge, inverse_bytes, ridge_inverse
 from graphrec.models.cost import SOLVER_STEPS, Cost, Speed
 from graphrec.models.objective import Recipe
@@ -154,6 +155,14 @@ class TransitionGraph(LinearModel):
         if self.iterative.steps:
             return history.through(lambda x: transitions.T @ self.iterative(x))
         return history.times_sparse(transitions)
+
+    def spread_at(self, history: Sparse, candidates: Ragged) -> Tensor:
+        if self.dense.numel():
+            return history.times_at(self.dense, candidates.rows, candidates.values)
+        reached = NEIGHBOURS * len(history.weight)
+        if self.iterative.steps or not are_few(reached, history.shape):
+            return super().spread_at(history, candidates)
+        return history.times(self.transitions.matrix).at(candidates)
 
     def column(self, item: Sparse) -> Tensor:
         if self.dense.numel():

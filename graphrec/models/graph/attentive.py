@@ -11,6 +11,7 @@ from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
+from graphrec.models.base import Rest
 from graphrec.models.features import Describer, telling
 from graphrec.models.graph.model import START_LENGTH, GraphModel
 from graphrec.models.objective import Recipe
@@ -85,6 +86,7 @@ class AttentiveGCN(GraphModel):
         super().build(sizes)
         self.kinds = sizes.kinds
         for conv in self.convs:
+            assert isinstance(conv, AttentiveConv)
             conv.read_edges(len(sizes.kinds) + sizes.weighted + len(AGES) * sizes.dated)
         for role, width in zip(ROLES, (sizes.user_features, sizes.item_features), strict=True):
             if width and self.attributes:
@@ -111,6 +113,7 @@ class AttentiveGCN(GraphModel):
         if not self.describers:
             return [x]
         is_item = None if rows is None else rows >= self.num_users
+        own: list[Tensor | None]
         if rows is None or is_item is None:
             parts, own = list(x.tensor_split([self.num_users])), [None, None]
         else:
@@ -173,9 +176,20 @@ class AttentiveGCN(GraphModel):
         for role, describer in self.describers.items():
             describer.inherit(dict(old.describers).get(role))
         for ours, theirs in zip(self.convs, old.convs, strict=True):
-            both = ours.edge is not None and theirs.edge is not None
-            if both and list(self.kinds) == list(old.kinds) and len(ours.edge) == len(theirs.edge):
+            assert isinstance(ours, AttentiveConv) and isinstance(theirs, AttentiveConv)
+            if ours.edge is None or theirs.edge is None:
+                continue
+            if list(self.kinds) == list(old.kinds) and len(ours.edge) == len(theirs.edge):
                 ours.edge.data.copy_(theirs.edge)
+
+    def keeping(self, rest: Rest) -> Self:
+        kept, rows = (
+            super().keeping(rest),
+            {"user": self.trained_as[rest.users], "item": rest.items},
+        )
+        described = self.describers.items()
+        kept.describers = nn.ModuleDict({role: x.keeping(rows[role]) for role, x in described})
+        return kept
 
     def inheritable(self) -> dict[str, nn.Parameter]:
         named = super().inheritable().items()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from graphrec import checks, losses, ops
 from graphrec.data.clock import Duration, half_life_of
 from graphrec.data.feedback import Feedback, Sizes
-from graphrec.models.base import Space
+from graphrec.models.base import Rest, Space
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.graph import locality, objectives, recipes, typed
 from graphrec.models.graph.views import View
@@ -110,10 +110,10 @@ class GraphModel(VectorModel):
     def forward(self, view: View, sparse: bool = False) -> list[Tensor]:
         """Every level of the nodes that ``view`` leads to; ``sparse`` is the table's gradient."""
         x, *others = self.first_levels(view.inputs, sparse)
-        levels, nodes = (
-            [x],
-            {} if self.attribute_table is None else {"attribute": self.attribute_table},
-        )
+        levels = [x]
+        nodes: dict[str, Tensor] = {}
+        if self.attribute_table is not None:
+            nodes["attribute"] = self.attribute_table
         for conv, block in zip(self.convs, view.blocks, strict=True):
             if isinstance(conv, Conv):
                 x = conv(x, block)
@@ -207,6 +207,18 @@ class GraphModel(VectorModel):
             gram.diagonal().add_(1e-2 * gram.diagonal().mean())
             self.table.data = self.table.data @ torch.linalg.solve(gram, start.T @ learned)
             self.table.data[known] = learned
+
+    def keeping(self, rest: Rest) -> Self:
+        kept = super().keeping(rest)
+        # The row from which a user has been folded in since is read by nothing, and goes too.
+        rows, folded = kept.trained_as, kept.trained_as < 0
+        users = self.table.data[rows].masked_fill_(folded[:, None], 0)
+        kept.table = nn.Parameter(torch.cat([users, self.table.data[rest.items + self.num_users]]))
+        kept.trained_as = torch.arange(len(rows), device=rows.device).masked_fill_(folded, -1)
+        kept.num_users = len(rows)
+        if self.attribute_table is not None:  # Neither serving nor a warm start reads it.
+            kept.attribute_table = nn.Parameter(torch.zeros_like(self.attribute_table))
+        return kept
 
     def inheritable(self) -> dict[str, nn.Parameter]:
         """The parameters whose shapes do not depend on the log, by name."""

@@ -37,9 +37,8 @@ def smallest(sizes: Sizes) -> Edges:
 
 def require_types(conv: nn.Module, edges: Edges) -> None:
     """Raise if ``conv`` has a layer for an edge type that the graph lacks, which would be idle."""
-    wanted = (
-        k for part in conv.modules() if isinstance(part, HeteroConv) for k in part.convs.keys()
-    )  # noqa: SIM118
+    layers = [part.convs for part in conv.modules() if isinstance(part, HeteroConv)]
+    wanted = [kind for layer in layers for kind in layer.keys()]  # noqa: SIM118
     if strange := [kind for kind in wanted if tuple(kind) not in edges]:
         raise ValueError(f"the graph has no edge type {strange[0]}: its types are {list(edges)}")
 

@@ -33,7 +33,7 @@ class Reads(NamedTuple):
         return 2 * len(self.kinds) + self.weighted
 
     def of_items(self, events: Events, span: float, num_items: int) -> Tensor:
-        """For each kind: an item's users ever, lately and with an answer too, and its conversion."""
+        """For each kind: an item's users ever, lately and with an answer; and its conversion."""
         if not self.of_nominee:
             return torch.zeros(num_items, 0, device=events.ptr.device)
         items, has = events.pairs[0].values, events.by_kind(len(self.kinds)).sign()

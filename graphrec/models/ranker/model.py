@@ -15,7 +15,7 @@ from graphrec.data.events import Events, product
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
-from graphrec.models.base import Model
+from graphrec.models.base import Model, Rest
 from graphrec.models.blend import Blend
 from graphrec.models.closed_form.linear import LinearModel
 from graphrec.models.composite import Composite, Entry, Scale
@@ -101,6 +101,11 @@ class Ranker(Composite):
         extended = super().extended(added)
         extended.items = torch.nn.functional.pad(self.items, (0, 0, 0, len(added)))
         return extended
+
+    def keeping(self, rest: Rest) -> Self:
+        kept = super().keeping(rest)
+        kept.items = self.items[rest.items]
+        return kept
 
     def restore(self, state: dict[str, Tensor]) -> None:
         super().restore(state)

@@ -1,6 +1,7 @@
 """What every sequence model has: an item table, a recipe, and scoring from a history."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import torch
@@ -10,7 +11,7 @@ from graphrec import checks, losses, ops
 from graphrec.data.feedback import Feedback, Query, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
-from graphrec.models.base import Model, Space
+from graphrec.models.base import Model, Rest, Space
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential import recipes
@@ -180,17 +181,26 @@ class SequenceModel(Model):
         return {name: x for name, x in self.named_parameters() if ".describer." not in name}
 
     def extended(self, added: Added) -> Self:
-        extended = self.twin()
+        extended = self._with_tables(lambda table: table.extended(added))
+        extended.catalogue = added.listed(self.catalogue, extended.catalogue[-len(added) :])
+        return extended
+
+    def keeping(self, rest: Rest) -> Self:
+        if len(rest.items) == len(self.catalogue):
+            return self
+        return self._with_tables(lambda table: table.keeping(rest.items))
+
+    def _with_tables(self, change: Callable[[ItemTable], ItemTable]) -> Self:
+        changed = self.twin()
         for name, table in self.item_tables().items():
-            owner: Any = extended
+            owner: Any = changed
             *path, last = name.split(".")
             for step in path:  # The modules on the way are shared with this model.
                 part = owner._modules[step] = copy.copy(owner._modules[step])
                 owner, part._modules = part, dict(part._modules)
-            owner._modules[last] = table.extended(added)
-        extended.publish()
-        extended.catalogue = added.listed(self.catalogue, extended.catalogue[-len(added) :])
-        return extended
+            owner._modules[last] = change(table)
+        changed.publish()
+        return changed
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [NextItem(self, data, recipe)]

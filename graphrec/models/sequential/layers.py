@@ -57,9 +57,17 @@ class ItemTable(nn.Module):
     def extended(self, added: Added) -> "ItemTable":
         """A fitted table with rows for ``added`` items, and the attributes worked into all rows."""
         rows, table = self(), copy.copy(self)
-        said = self.describer and ops.unit(added.features.times(self.describer.vectors))
+        describer = self.describer
+        said = None if describer is None else ops.unit(added.features.times(describer.vectors))
         table._modules, table.describer = {}, None
         table._parameters = {"weight": nn.Parameter(torch.cat([rows, added.vectors(rows, said)]))}
+        return table
+
+    def keeping(self, items: Tensor) -> "ItemTable":
+        """A fitted table with the rows of these ``items`` alone."""
+        table = copy.copy(self)
+        table._modules, table._parameters = {}, {"weight": nn.Parameter(self.weight.data[items])}
+        table.describer = self.describer and self.describer.keeping(items)
         return table
 
     def _rows(self, items: Tensor | None) -> Tensor:

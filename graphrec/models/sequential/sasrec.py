@@ -25,10 +25,12 @@ class SASRec(TransformerModel):
     are those of the S3-Rec code base, from which the usual published figures come.
 
     By default the score is a cosine, the loss is the softmax over all items, and the weights are
-    averaged. The published model is ``fit(SASRec(dim=64, attributes=False), train, val, loss="bce")``.
+    averaged. The published model is
+    ``fit(SASRec(dim=64, attributes=False), train, val, loss="bce")``.
 
     **SAMRec** (`Lai et al. <https://arxiv.org/abs/2308.10347>`__) is this model trained with
-    sharpness-aware minimisation: ``fit(SASRec(dim=64, attributes=False), train, val, loss="bce", sam=0.2)``.
+    sharpness-aware minimisation:
+    ``fit(SASRec(dim=64, attributes=False), train, val, loss="bce", sam=0.2)``.
 
     Args:
         dim: The width of item vectors and states.
@@ -38,7 +40,7 @@ class SASRec(TransformerModel):
         dropout: The rate on inputs, attention weights and the output of each sub-layer.
         skip: The chance that a training target moves on from the next item to a later one. It
             helps where the order of nearby rows means little, as in one shopping basket.
-        attributes: Whether to add the vectors of an item's attributes, if the log has any, to its row.
+        attributes: Whether to add the vectors of any attributes of an item to its row.
     """
 
     default_loss = "softmax"
