@@ -2,6 +2,7 @@
 
 import gc
 import os
+import time
 from contextlib import ExitStack
 from functools import partial
 from statistics import median
@@ -20,7 +21,9 @@ CLIENTS, K = 32, 10
 #: The sides take turns, so that a slow spell of the machine falls on all of them.
 ROUNDS = 3
 #: The seconds of one side's turn: at full load, and at a set rate.
-FULL, STEADY = 1.0, 1.5
+FULL, STEADY = 0.75, 1.5
+#: The seconds before a turn, in which the last side's idle threads stop spinning.
+REST = 0.2
 
 
 class Side:
@@ -30,19 +33,21 @@ class Side:
         self.port, self.truth, self.users, self.scale = server.port, truth, list(truth.lists), scale
         self.requests = [load.get(f"/{path}?user={user}&k={K}") for user in self.users]
         self.rates: list[float] = []
-        self.latencies: list[float] = []
+        self.percentiles: list[np.ndarray] = []
         self.wrong = 0
         load.closed(self.port, self.requests[: 4 * CLIENTS], CLIENTS)
 
     def full(self) -> None:
+        time.sleep(REST * self.scale)
         requests = load.lasting(FULL * self.scale, self.requests)
         replies, rate = load.closed(self.port, requests, CLIENTS)
         self.rates.append(rate)
         self._check(replies)
 
     def steady(self, rate: float) -> None:
+        time.sleep(REST * self.scale)
         replies = load.open_loop(self.port, self.requests, rate, STEADY * self.scale)
-        self.latencies += [reply.seconds for reply in replies]
+        self.percentiles.append(np.percentile([reply.seconds for reply in replies], [50, 99]))
         self._check(replies)
 
     def _check(self, replies: list[load.Reply]) -> None:
@@ -51,7 +56,8 @@ class Side:
             self.wrong += reply.status != 200 or not self.truth.agrees(reply.json(), user, K)
 
     def row(self) -> dict[str, Any]:
-        p50, p99 = 1000 * np.percentile(self.latencies, [50, 99])
+        """Each figure is the median of the turns."""
+        p50, p99 = 1000 * np.median(self.percentiles, axis=0)
         return {"per_second": median(self.rates), "p50_ms": p50, "p99_ms": p99, "wrong": self.wrong}
 
 

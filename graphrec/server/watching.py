@@ -8,7 +8,6 @@ import threading
 import time
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -37,12 +36,14 @@ class Watcher(Generic[Loaded]):
         stale: Whether the folder holds something else, which could not be loaded.
     """
 
+    current: Loaded
+    stale: bool
+    _version: str
+
     def __init__(self, folder: str | os.PathLike[str], load: Callable[[Path, str], Loaded]) -> None:
         # Links are left unresolved, so that one can be turned to another folder.
         self._folder, self._load = Path(folder).expanduser().absolute(), load
-        self._version: str | None = None
         self._stopped, self._thread = threading.Event(), threading.Thread()
-        self.stale = False
         self._tried = self._stamps()
         while not self._take(self._tried):
             self._tried = self._stamps()
@@ -61,14 +62,13 @@ class Watcher(Generic[Loaded]):
             self._thread.join()
 
     def _watch(self) -> None:
-        before, retry, version = self._tried, 0.0, self._version
+        before, retry, due = self._tried, 0.0, False
         while not self._stopped.wait(POLL):
-            if version != self._version:
-                version = self._version
+            if due:  # A look later, the last batch of a replaced model is done.
                 _give_back_memory()
             stamps = self._stamps()
-            due = stamps != self._tried or (self.stale and time.monotonic() > retry)
-            if due and stamps == before:
+            wanted = stamps != self._tried or (self.stale and time.monotonic() > retry)
+            if due := wanted and stamps == before:
                 try:
                     self._take(stamps)
                 except Exception as error:
@@ -80,16 +80,11 @@ class Watcher(Generic[Loaded]):
     def _take(self, stamps: list[Any]) -> bool:
         """Serve the files that have these ``stamps``, unless they change while they are read."""
         version = self._saved_version()
-        if version != self._version:
-            # A thread keeps its OpenMP team until it ends. With more of those than cores, the
-            # team that answers would sleep between two operations, instead of standing by.
-            with ThreadPoolExecutor(1) as brief:
-                loaded = brief.submit(self._load, self._folder, version).result()
-            if stamps != self._stamps():  # It may be a later model than this version.
-                return False
-            self.current, self._version = loaded, version
-            logger.info("model %s is in service", version)
-        self.stale = False
+        loaded = self._load(self._folder, version)
+        if stamps != self._stamps():  # It may be a later model than this version.
+            return False
+        self.current, self._version, self.stale = loaded, version, False
+        logger.info("model %s is in service", version)
         return True
 
     def _saved_version(self) -> str:

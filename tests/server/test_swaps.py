@@ -72,8 +72,8 @@ def test_a_half_copied_model_leaves_the_old_in_service(file, ease, other, served
 
 def test_what_is_served_needs_no_file(ease, served, until, tmp_path, caplog):
     client, model = served(ease), tmp_path / "model"
-    for file in model.iterdir():
-        file.write_bytes(bytes(file.stat().st_size))
+    (file := model / "tensors.safetensors").write_bytes(bytes(file.stat().st_size))
+    until(lambda: is_stale(client))
     assert listed(client) == expected(ease)
     shutil.rmtree(model)
     until(lambda: "no such folder" in caplog.text)
