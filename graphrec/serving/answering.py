@@ -53,7 +53,7 @@ class Answering(Contents):
                 ``fallback`` column marks their rows.
         """
         fallback = arguments.falls_back(unknown)
-        lately = None if recent is None else rows.Recent(*rows.histories(recent, self))
+        lately = None if recent is None else rows.Recent(*rows.histories(recent, self, "recent"))
         people, query = requests.of_users(self, self._engine, users, lately, fallback)
         filters = self._filters(allow, deny, where, people).hiding(query.hiding(exclude_seen))
         return self._serve(people, people, query, k, filters, diversity, fallback)
@@ -142,8 +142,9 @@ class Answering(Contents):
         """
         k, engine = checks.whole("k", k), self._engine
         ids, numbers = arguments.people(items, self.items, requests.NEW_ITEM, kind="item")
-        allowed = None if allow is None else self.users.numbers(arguments.listed("allow", allow))
-        asked = torch.from_numpy(numbers), k, exclude_seen, allowed, len(self.items)
+        if allow is not None:
+            allow = arguments.known_numbers("allow", allow, self.users, "user", "name them")
+        asked = torch.from_numpy(numbers), k, exclude_seen, allow, len(self.items)
         found = audience.ranked(engine.scorer, engine.everyone, *asked)
         return lists.table(("item", "user"), ids, found, self.users)
 

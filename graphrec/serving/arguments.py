@@ -1,6 +1,6 @@
 """What callers pass to a recommender, turned into numbers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,20 @@ def listed(name: str, ids: Any) -> Any:
     if isinstance(ids, Interactions):
         raise TypeError(f"{name} must be a list of IDs, not a log: pass a column of to_frame()")
     return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, bytes) else [ids]
+
+
+def known_numbers(
+    name: str, given: Any, vocabulary: Vocabulary, kind: str, advice: str
+) -> np.ndarray:
+    """The numbers of a filter's known IDs. Pairs or a mask would pass for unknown ones."""
+    ids = listed(name, given)
+    numbers = vocabulary.numbers(ids)
+    stranger = ids[int(numbers.argmin())] if (numbers < 0).any() else None
+    if isinstance(given, Mapping) or isinstance(stranger, tuple | list | set | bool | np.bool_):
+        raise TypeError(
+            f"{name} must be a list of {kind} IDs, not a mapping, pairs or a mask: {advice}"
+        )
+    return numbers[numbers >= 0]
 
 
 def some(ids: Any, chosen: np.ndarray) -> str:

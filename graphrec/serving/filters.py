@@ -1,6 +1,6 @@
 """Which items each person may get."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from graphrec.data.frames import as_pandas
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.serving.arguments import listed, require_pairs
+from graphrec.serving.arguments import known_numbers, require_pairs
 
 #: Up to this share of the catalogue, scoring the allowed items alone beats masking the rest.
 FEW = 1 / 32
@@ -96,16 +96,8 @@ def _numbered(name: str, given: Any, people: Collection[Any], items: Vocabulary,
     if isinstance(given, pd.DataFrame):
         require_pairs(given, name, role)
         return _pairs(given[role], given["item"], people, items)
-    ids = listed(name, given)
-    numbers = items.numbers(ids)
-    # Pairs or a mask would pass for unknown IDs, unnoticed.
-    stranger = ids[int(numbers.argmin())] if (numbers < 0).any() else None
-    if isinstance(given, Mapping) or isinstance(stranger, tuple | list | set | bool | np.bool_):
-        raise TypeError(
-            f"{name} must be a list of item IDs, not a mapping, pairs or a mask: for items that "
-            f"differ by {role}, give it a DataFrame with the columns '{role}' and 'item'"
-        )
-    return numbers[numbers >= 0]
+    advice = f"for each {role}'s own, give a DataFrame with the columns '{role}' and 'item'"
+    return known_numbers(name, given, items, "item", advice)
 
 
 def _pairs(owners: pd.Series, ids: pd.Series, people: Collection[Any], items: Vocabulary) -> Ragged:

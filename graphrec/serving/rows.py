@@ -79,7 +79,7 @@ def warn_of_unknown_items(log: Interactions, items: Vocabulary) -> None:
         )
 
 
-def histories(given: Any, known: Contents) -> tuple[pd.Index, Events]:
+def histories(given: Any, known: Contents, name: str = "histories") -> tuple[pd.Index, Events]:
     """The people of a mapping, a log or its DataFrame, and their known items in time order.
 
     Their rows keep their times if the clock of the ``known`` ones can read them. Rows that name
@@ -88,7 +88,7 @@ def histories(given: Any, known: Contents) -> tuple[pd.Index, Events]:
     given = given if isinstance(given, Mapping) else as_pandas(given)
     stored, is_log = known.histories, isinstance(given, Interactions | pd.DataFrame)
     people, lengths, ids, times, signals = (
-        _of_log(log(given, known), stored) if is_log else _of_mapping(given)
+        _of_log(log(given, known), stored) if is_log else _of_mapping(given, name)
     )
     numbers = known.items.numbers(ids)
     if stored.signals is not None:
@@ -131,10 +131,10 @@ def _of_log(log: Interactions, stored: Events) -> _Visits:
     )
 
 
-def _of_mapping(given: Any) -> _Visits:
+def _of_mapping(given: Any, name: str) -> _Visits:
     if not isinstance(given, Mapping | pd.Series):
         raise TypeError(
-            "histories must map each person to their items, as in {'visitor': [318, 858]}, "
+            f"{name} must map each person to their items, as in {{'ann': [318, 858]}}, "
             f"or be a log, not {type(given).__name__}"
         )
     people, rows = labels(list(given.keys())), [listed("a history", x) for _, x in given.items()]

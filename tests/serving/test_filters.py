@@ -154,6 +154,8 @@ def test_ties_in_an_audience_go_to_the_user_with_more_rows(letters):
     assert "".join(letters.audience("a")["user"]) == "zwxy"
     assert "".join(letters.audience("a", exclude_seen=False)["user"]) == "zwvxuy"
     assert letters.audience([]).empty and letters.audience("a", allow=[]).empty
+    with pytest.raises(TypeError, match="not a mapping, pairs or a mask"):
+        letters.audience("a", allow=[True] * 6)
 
 
 @pytest.mark.parametrize("name", ["MF", "EASE by users", "Ranker"])
