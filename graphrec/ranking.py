@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,6 +37,11 @@ FIRST_PIECE = 32
 def ties_of(histories: Ragged, num_items: int) -> Ties:
     """Ties go to the item that more of these people have had, and then to the lower number."""
     return Ties.by(_kernels().count_people(histories.to("cpu"), num_items))
+
+
+def screen_of(model: Scorer) -> Callable[[], Any]:
+    """A coarse copy of the item vectors, made on first use, from which a few lists come faster."""
+    return cache(lambda: _kernels().Screen.of(model.item_vectors()))
 
 
 def top_k(
@@ -68,8 +74,13 @@ def rank(
     hidden: Ragged | None = None,
     allowed: Tensor | None = None,
     ties: Ties | None = None,
+    screen: Callable[[], Any] | None = None,
 ) -> Ranking:
-    """:func:`top_k` of a model's scores for ``query``, in bounded memory, on the model's device."""
+    """:func:`top_k` of a model's scores for ``query``, in bounded memory, on the model's device.
+
+    Args:
+        screen: The :func:`screen_of` the model, kept by a caller who asks again and again.
+    """
     items, people, rules = model.item_vectors(), len(query), (k, hidden, allowed, ties)
     if items is None:
         return _in_pieces(lambda *piece: model.scores(query.between(*piece)), people, *rules)
@@ -80,7 +91,7 @@ def rank(
     expect_shape("the user vectors", users, people, table.shape[1])
     if table.is_cpu:
         k = _depth(k, people, len(table), hidden, allowed)
-        return Ranking(*_kernels().of_products(users, table, k, hidden, allowed, ties))
+        return Ranking(*_kernels().of_products(users, table, k, hidden, allowed, ties, screen))
     with torch.autocast(table.device.type, enabled=False):
         return _in_pieces(
             lambda start, stop: selection.exact_product(users[start:stop], table), people, *rules

@@ -36,6 +36,14 @@ def by_sorted_vectors(*arguments):
         return by_vectors(*arguments)
 
 
+def by_screened_vectors(users, items, k, hidden=None, allowed=None, ties=None):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (("MAX_SCREENED", 99), ("ITEMS_FOR_A_PLACE", 0), ("MIN_WIDTH", 0)):
+            patch.setattr(kernels, name, value)
+        screen = ranking.screen_of(Table(users, items))
+        return by_vectors(users, items, k, hidden, allowed, ties, screen)
+
+
 def by_scores(users, items, *arguments):
     model = SimpleNamespace(item_vectors=lambda: None, scores=lambda q: users[q.users] @ items.T)
     return ranking.rank(model, everyone(len(users), users.device), *arguments)
@@ -54,6 +62,7 @@ every_path = pytest.mark.parametrize(
     [
         by_vectors,
         by_sorted_vectors,
+        by_screened_vectors,
         by_scores,
         by_plain_torch,
         pytest.param(on_cuda, marks=needs_cuda),
@@ -115,6 +124,29 @@ def test_skipping_short_vectors_loses_nothing(threads):
         assert_same(by_sorted_vectors(users, items, 5), full_sort(users @ items.T, 5))
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-15, 1.0, 1e15])
+@pytest.mark.parametrize("dim", [1, 17, 256])
+def test_no_score_is_above_its_bound(dim, scale):
+    torch.manual_seed(0)
+    items = scale * torch.randn(300, dim) * torch.randn(300, dim).mul(2).exp()
+    items[0], items[1] = 0, scale
+    screen = kernels.Screen.of(items)
+    # The worst person for an item lies along what its codes miss.
+    codes = torch.from_numpy(screen.codes).mT.flatten(0, 1)[:300]
+    missed = items - torch.from_numpy(screen.scales[:300, None]) * codes
+    users = torch.cat([torch.randn(5, dim), missed[2:40] / scale])
+    bounds = torch.from_numpy(screen.bounds(users.numpy())[:, :300])
+    assert (bounds >= users @ items.T).all()
+    assert (bounds >= users.double() @ items.double().T).all()
+
+
+def test_a_screen_lets_few_items_through():
+    torch.manual_seed(0)
+    user, items = torch.randn(1, 64), torch.randn(20_000, 64)
+    bounds = kernels.Screen.of(items).bounds(user.numpy())[0, :20_000]
+    assert 20 <= (bounds >= float((items @ user[0]).topk(20).values[-1])).sum() < 40
 
 
 @pytest.mark.parametrize("people", [1, 20])

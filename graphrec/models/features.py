@@ -1,6 +1,7 @@
 """The features of items or users as a matrix, and vectors that are made from them."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from graphrec.data.features import Features
 from graphrec.data.ragged import Ragged
 from graphrec.models.sparse import Sparse, StoredSparse
 
-#: The pairs of IDs from which :func:`telling` is estimated.
+#: The pairs of IDs from which a :class:`Telling` is estimated.
 PAIRS = 20_000
+#: Attributes that vary in this many dimensions tell nearly any two IDs apart.
+FULL_DETAIL = 300
 
 
 class FeatureMatrix(nn.Module):
@@ -109,22 +112,35 @@ class Describer(nn.Module):
             self.vectors.data[known] = old.vectors.data.to(keys.device)[order[places[known]]]
 
 
-def telling(features: Features, groups: Ragged) -> float:
-    """How much more alike two IDs of one group are than any two, in deviations of the cosine.
+class Telling(NamedTuple):
+    """What attributes say, each from 0 to 1. Both are read from cosines between pairs of IDs.
 
-    With users as the groups of items, it is 0 for attributes that say nothing about taste, about
-    0.1 for the genres of films, and above 1 for the brands and titles of cosmetics.
+    Attributes:
+        taste: How much more alike two IDs of one group are than any two, in deviations of the
+            cosine. It is 0 for noise, under 0.2 for films' genres, and 1 for cosmetics' titles.
+        detail: How well they tell one ID from another. The cosine of random pairs varies as it
+            does in about 20 dimensions for a few shelves and tags, and in 500 for titles.
     """
-    ptr, members, owners = (x.numpy(force=True) for x in (groups.ptr, groups.values, groups.rows))
-    random = np.random.default_rng(0)
-    first, anyone = random.integers(len(members), size=(2, PAIRS))
-    fellow = random.integers(ptr[owners[first]], ptr[owners[first] + 1])
-    ids = members[np.stack([first, fellow, anyone])]
-    one, *others = ids[:, (ids[0] != ids[1]) & (ids[0] != ids[2])]
-    if not len(one):
-        return 0.0
-    near, far = (
-        np.add(*((part[one] * part[other]).sum(1) for part in (features.terms, features.dense)))
-        for other in others
-    )
-    return float((near.mean() - far.mean()) / (far.std() + 1e-3))
+
+    taste: float = 0.0
+    detail: float = 0.0
+
+    @classmethod
+    def of(cls, features: Features, groups: Ragged) -> "Telling":
+        """For items, the ``groups`` are the users' histories."""
+        ptr, members, owners = (
+            x.numpy(force=True) for x in (groups.ptr, groups.values, groups.rows)
+        )
+        random = np.random.default_rng(0)
+        first, anyone = random.integers(len(members), size=(2, PAIRS))
+        fellow = random.integers(ptr[owners[first]], ptr[owners[first] + 1])
+        ids = members[np.stack([first, fellow, anyone])]
+        one, *others = ids[:, (ids[0] != ids[1]) & (ids[0] != ids[2])]
+        if not len(one):
+            return cls()
+        near, far = (
+            np.add(*((part[one] * part[other]).sum(1) for part in (features.terms, features.dense)))
+            for other in others
+        )
+        taste = (near.mean() - far.mean()) / (far.std() + 1e-3)
+        return cls(float(np.clip(taste, 0, 1)), 1 / max(FULL_DETAIL * float(far.var()), 1))

@@ -123,16 +123,27 @@ class Engine:
         return [(without, scorer, numbered), (known, self.scorer, query.select(known))]
 
     def _ranked(
-        self, scorer: Scorer, query: Query, k: int, filters: Filters, exactly: bool = False
+        self, scorer: Scorer, query: Query, k: int, filters: Filters, similar: bool = False
     ) -> Ranking:
         hidden, allowed, shared, own = filters
         if own is not None:
             return candidates.among_own(scorer, query, k, hidden, own, self.ties)
         if shared is not None:
             return candidates.among_shared(scorer, query, k, hidden, shared, self.ties)
-        indexed = self.index and not exactly and scorer is self.scorer
-        rank = self.index.rank if self.index and indexed else lists.ranked
-        return rank(scorer, query, k, hidden, allowed, self.ties)
+        if similar or scorer is not self.scorer:
+            screen = self._cosine_screen if similar else None
+            return lists.ranked(scorer, query, k, hidden, allowed, self.ties, screen)
+        if self.index:
+            return self.index.rank(scorer, query, k, hidden, allowed, self.ties)
+        return lists.ranked(scorer, query, k, hidden, allowed, self.ties, self._screen)
+
+    @cached_property
+    def _screen(self) -> Any:
+        return ranking.screen_of(self.scorer)
+
+    @cached_property
+    def _cosine_screen(self) -> Any:
+        return self._cosines and ranking.screen_of(self._cosines)
 
     def _varied(self, pool: Ranking, k: int, diversity: float) -> Ranking:
         if not diversity:
@@ -161,7 +172,7 @@ class Engine:
         scorer = self._cosines or self.scorer.likeness()
         query = Query(items, own) if self._cosines else Query.anonymous(own)
         depth = _depth(k, filters, diversity)
-        found = self._ranked(scorer, query, depth, filters.hiding(own), exactly=True)
+        found = self._ranked(scorer, query, depth, filters.hiding(own), similar=True)
         return self._varied(found, k, diversity)
 
     @cached_property

@@ -35,13 +35,14 @@ def ranked(
     hidden: Ragged | None,
     allowed: Tensor | None,
     ties: Ties | None,
+    screen: Any = None,
 ) -> Ranking:
     """The scorer's lists, with arguments and results on the CPU wherever the model is."""
     if not len(query):
         return empty(0)
     device = model.device
     if device.type == "cpu":
-        return ranking.rank(model, query, k, hidden, allowed, ties)
+        return ranking.rank(model, query, k, hidden, allowed, ties, screen)
     hidden = None if hidden is None else hidden.to(device)
     allowed = None if allowed is None else allowed.to(device)
     found = ranking.rank(model, query.to(device), k, hidden, allowed, ties)

@@ -98,7 +98,12 @@ def test_features_on_paper():
 def test_lists_go_on_past_the_nominees_and_filters_keep_their_order(rec):
     whole = rec.recommend(5, k=1000)
     assert len(whole) == len(rec.items) > rec.model.nominees
-    assert np.exp(whole["score"][: rec.model.nominees]).sum() == pytest.approx(1, abs=1e-4)
+    rows = rec.to_log().to_frame()
+    ages = (rows["time"].max() - rows["time"][rows["user"] == 5]) / rec.histories.span(
+        "horizon", rec.model.horizon
+    )
+    activity = 1 + (0.5 ** (ages / 4)).sum()
+    assert np.exp(whole["score"][: rec.model.nominees]).sum() == pytest.approx(activity, rel=1e-3)
     some = whole["item"][::7].tolist()
     assert rec.recommend(5, k=1000, allow=some)["item"].tolist() == some
 

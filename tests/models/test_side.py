@@ -12,7 +12,7 @@ import graphrec as gr
 from graphrec.data.feedback import Feedback
 from graphrec.data.task import Task
 from graphrec.models.added import Added
-from graphrec.models.features import FeatureMatrix
+from graphrec.models.features import FULL_DETAIL, FeatureMatrix, Telling
 from graphrec.models.ranker.kinds import Reads
 from graphrec.training.backtest import settled
 from graphrec.training.holdout import hold_out
@@ -130,6 +130,16 @@ def test_only_attributes_that_tell_of_taste_are_trusted():
     shuffled = bare(SPARSE).with_attributes(items, text="title").with_attributes(users, of="user")
     assert min(trust(SPARSE)) > 0.5
     assert max(trust(shuffled)) < 0.05
+
+
+@pytest.mark.parametrize("shelves", [5, 20])
+def test_detail_is_the_dimension_that_attributes_vary_in(shelves):
+    # Two items share a shelf with a chance p, and so their cosine has the variance p (1 - p).
+    log = gr.Interactions(pd.DataFrame({"user": np.arange(4000) // 4, "item": np.arange(4000)}))
+    table = pd.DataFrame({"item": log.items.ids, "shelf": (log.items.ids % shelves).astype(str)})
+    data = Feedback.from_log(log.with_attributes(table.assign(shelf="s" + table["shelf"])))
+    detail = Telling.of(data.catalogue.features("item"), data.seen).detail
+    assert detail == pytest.approx(shelves**2 / (shelves - 1) / FULL_DETAIL, rel=0.1)
 
 
 def test_attention_learns_from_edge_features():

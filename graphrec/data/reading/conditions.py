@@ -61,6 +61,8 @@ class Condition:
         values = [value]
         if (operator := operator.lower()).endswith("in"):
             values = re.findall(rf"\s*((?:{_QUOTED}|[^,])+)", value.strip("[]()"))
+        if not values:
+            raise ValueError(f"the condition {text!r} names no value")
         return cls(text, int(column) if column.isdecimal() else column, operator, values)
 
     @cached_property
@@ -69,7 +71,7 @@ class Condition:
         try:
             return [Period.of(value.strip().strip("'\""), self.dayfirst) for value in self.values]
         except ValueError as error:
-            return error
+            return error.with_traceback(None)  # Its frames would keep the caller alive.
 
     def holds(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """A mask of the ``cells`` that meet the condition. A blank one is no number or value."""

@@ -12,7 +12,7 @@ from graphrec.data.feedback import Feedback, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
 from graphrec.models.base import Rest
-from graphrec.models.features import Describer, telling
+from graphrec.models.features import Describer, Telling
 from graphrec.models.graph.model import START_LENGTH, GraphModel
 from graphrec.models.objective import Recipe
 from graphrec.nn import AttentiveConv, Block
@@ -20,8 +20,8 @@ from graphrec.nn import AttentiveConv, Block
 ROLES = "user", "item"
 #: The share of a node's features that a training step leaves out.
 FEATURE_DROPOUT = 0.1
-#: For attributes that are fully trusted: the weight of their task, beside 1 for all the others, and
-#: what they count beside level 0 in the vectors that are served.
+#: For attributes of full trust and detail: the weight of their task, beside 1 for all the others,
+#: and what they count beside level 0 in the vectors that are served.
 ALONE, SERVED = 4.0, 2.0
 #: The half-lives at which attention reads an edge's age, as shares of the age of the oldest row.
 AGES = (1 / 100, 1 / 20, 1 / 4)
@@ -41,8 +41,9 @@ class AttentiveGCN(GraphModel):
 
     .. math:: x^0 = e + 0.3\, t\, a, \qquad a = \operatorname{unit}(X V)
 
-    The trust :math:`t`, which also weighs that task, goes from 0 to 1 with how much more alike one
-    user's items are than any two. So attributes that say nothing do no harm.
+    The trust :math:`t` goes from 0 to 1 with how much more alike one user's items are than any two.
+    The extra task is weighed by that, and by how well the attributes tell items apart: a shelf
+    alone cannot rank the items on it. So attributes that say little do no harm.
 
     Args:
         tasks: The number of levels, K. With 1 this is matrix factorisation.
@@ -59,6 +60,8 @@ class AttentiveGCN(GraphModel):
 
     #: In the attributes of users, and of items.
     trust: Tensor
+    #: How well those tell one from another.
+    detail: Tensor
 
     def __init__(
         self,
@@ -91,7 +94,8 @@ class AttentiveGCN(GraphModel):
         for role, width in zip(ROLES, (sizes.user_features, sizes.item_features), strict=True):
             if width and self.attributes:
                 self.describers[role] = Describer(width, self.dim, FEATURE_DROPOUT)
-        self.register_buffer("trust", torch.zeros(len(ROLES)) if self.describers else None)
+        for name in ("trust", "detail"):
+            self.register_buffer(name, torch.zeros(len(ROLES)) if self.describers else None)
 
     @property
     def replayable(self) -> bool:
@@ -135,13 +139,17 @@ class AttentiveGCN(GraphModel):
     def joint_loss(self, losses: Tensor, share: Tensor) -> Tensor:
         own, alone = losses.tensor_split([self.tasks])
         loss = super().joint_loss(own, share)
-        return loss + ALONE * self.trust[1] ** 2 * alone[0] if len(alone) else loss
+        return loss + ALONE * self.trust[1] * self._reliance * alone[0] if len(alone) else loss
+
+    @property
+    def _reliance(self) -> Tensor:
+        return self.trust[1] * self.detail[1]
 
     def served(self, tasks: list[Tensor]) -> list[Tensor]:
         """The task of the attributes has the users of level 0, so it needs no width of its own."""
         first, *rest = tasks[: self.tasks]
         for alone in tasks[self.tasks :]:
-            direction = ops.unit(ops.unit(first) + SERVED * self.trust[1] * ops.unit(alone))
+            direction = ops.unit(ops.unit(first) + SERVED * self._reliance * ops.unit(alone))
             first = direction * first.norm(dim=1, keepdim=True)
         return [first, *rest]
 
@@ -154,13 +162,10 @@ class AttentiveGCN(GraphModel):
         super().start(data, recipe)
         for role, describer in self.describers.items():
             describer.store(features := data.catalogue.features(role))
-            seen = data.seen
-            groups = (
-                seen
-                if role == "item"
-                else Ragged.from_pairs(seen.values, seen.rows, data.num_items)
-            )
-            self.trust[ROLES.index(role)] = min(max(telling(features, groups), 0), 1)
+            groups, side = data.seen, ROLES.index(role)
+            if role == "user":
+                groups = Ragged.from_pairs(groups.values, groups.rows, data.num_items)
+            self.trust[side], self.detail[side] = Telling.of(features, groups)
         self._start_describers()
 
     def _start_describers(self) -> None:
@@ -183,10 +188,8 @@ class AttentiveGCN(GraphModel):
                 ours.edge.data.copy_(theirs.edge)
 
     def keeping(self, rest: Rest) -> Self:
-        kept, rows = (
-            super().keeping(rest),
-            {"user": self.trained_as[rest.users], "item": rest.items},
-        )
+        kept = super().keeping(rest)
+        rows = {"user": self.trained_as[rest.users], "item": rest.items}
         described = self.describers.items()
         kept.describers = nn.ModuleDict({role: x.keeping(rows[role]) for role, x in described})
         return kept

@@ -18,6 +18,8 @@ from graphrec.ops.cpu.threads import array, evenly, run
 ITEM_HALF_LIVES = (0.02, 0.08, 0.3, 1.2, 5.0, np.inf)
 #: The columns of an item's features: its share of the rows lately and ever, and its age.
 LATELY, EVER, AGE = 2, len(ITEM_HALF_LIVES) - 1, len(ITEM_HALF_LIVES)
+#: The column of a person's features with the log of 1 plus their rows, which fade over 4 horizons.
+ACTIVITY = 2
 #: How many features there are of each kind.
 OF_ITEM, OF_PAIR, OF_PERSON = len(ITEM_HALF_LIVES) + 12, 12, 13
 #: Added to an age before its logarithm is taken.

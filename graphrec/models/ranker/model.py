@@ -43,12 +43,13 @@ class Ranker(Composite):
 
     .. math::
         v_{ui} = \sum_\text{lists} \frac{1}{10 + \text{place}}, \qquad
-        s_{ui} = \ln \operatorname{softmax}_i \big(\ln v_{ui} + \mathrm{MLP}(x_{ui})\big)
+        s_{ui} = \ln a_u + \ln \operatorname{softmax}_i \big(\ln v_{ui} + \mathrm{MLP}(x_{ui})\big)
 
     The softmax is over the items with the most votes :math:`v`; all others follow them.
     :math:`x` is the members' scores and features of the item, the pair and the user. The network
     learns at earlier cut-offs, at each of which the members and the features know only what came
-    before. Without times, it learns from hidden rows.
+    before. Without times, it learns from hidden rows. :math:`a` is 1 plus the user's faded count of
+    rows. It changes no list, and makes scores comparable between users.
 
     Args:
         members: As in :class:`Blend`. By default, closed-form models that suit the log.
@@ -130,6 +131,7 @@ class Ranker(Composite):
             into.add_(self.items[:, features.LATELY], alpha=0.1).atan_()
             into.add_(judged.amin(1, keepdim=True) - 2)
             into[listed.nonzero()[:, 0], slate.items[listed]] = judged[listed]
+            into.add_(slate.people[:, features.ACTIVITY, None])
         return result
 
     @torch.no_grad()

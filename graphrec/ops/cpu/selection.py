@@ -5,6 +5,7 @@ is passed over in one vector comparison. Entries are keys of 64 bits, made by :f
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from graphrec.data.ragged import Ragged
 from graphrec.ops.cpu.compiler import inlined, kernel
+from graphrec.ops.cpu.screening import TINY, Screen, rounding
 from graphrec.ops.cpu.simd import LANES, ROWS, first_lane, lane, load, reaches, splat, tile
 from graphrec.ops.cpu.threads import array, each, evenly, run
 from graphrec.ops.selection import NOT_A_NUMBER, Ties
@@ -26,6 +28,12 @@ BLOCK = 1 << 15
 #: Fewer people than this would leave too many lanes of a tile idle.
 MIN_TILED = 4
 
+#: Behind a screen, as many people as this for each thread are still faster without tiles.
+MAX_SCREENED = 8
+
+#: A screen pays from this many items for each place in a list, and from this width on.
+ITEMS_FOR_A_PLACE, MIN_WIDTH = 100, 16
+
 #: From this many people on, it pays to sort the items by the length of their vectors.
 MIN_SORTED = 1024
 
@@ -38,6 +46,9 @@ _EMPTY = (-_INFINITY << 32) + _LAST + 1
 
 #: Stands for an order of ties in which each item's place is its number.
 _BY_NUMBER = np.empty(0, np.int64)
+
+#: Stands for the vectors where scores are given.
+_NO_VECTORS = np.empty((0, 0), np.float32)
 
 
 @inlined
@@ -56,10 +67,15 @@ def _score(key: int) -> np.float32:
 
 
 @inlined
+def _is_set(bits: Array, number: int) -> int:
+    return bits[number >> 3] >> (number & 7) & 1
+
+
+@inlined
 def _offer(heap: Array, hidden: Array, places: Array, score: float, number: int) -> None:
     """Put an item in a list, in place of the worst, if it belongs there."""
     key = _key(score, places[number] if len(places) else number)
-    if key <= heap[0] or hidden[number >> 3] >> (number & 7) & 1:
+    if key <= heap[0] or _is_set(hidden, number):
         return
     at, child = 0, 1
     while child < len(heap):
@@ -93,16 +109,30 @@ def _mark(ptr: Array, values: Array, bits: Array) -> None:
                 bits[person, values[at] >> 3] |= 1 << (values[at] & 7)
 
 
+@inlined
+def _dot(a: Array, b: Array) -> np.float32:
+    total = np.float32(0)
+    for d in range(len(a)):
+        total += a[d] * b[d]
+    return total
+
+
 @kernel
-def _scan_scores(heaps: Array, hidden: Array, places: Array, scores: Array) -> None:
-    count = scores.shape[1]
+def _scan_scores(
+    heaps: Array, hidden: Array, places: Array, scores: Array, users: Array, items: Array
+) -> None:
+    """Where there are ``items``, the ``scores`` are only upper bounds on their products."""
+    count = len(items) or scores.shape[1]
     for person in range(len(scores)):
         own, heap, limit = scores[person], heaps[person], splat(-np.inf)
         for at in range(0, count, LANES):
             hits = reaches(load(own, at), limit) if at + LANES <= count else (1 << count - at) - 1
             while hits:
                 number, hits = at + first_lane(hits), hits & (hits - 1)
-                _offer(heap, hidden[person], places, own[number], number)
+                if own[number] < _score(heap[0]) or _is_set(hidden[person], number):
+                    continue
+                score = _dot(users[person], items[number]) if len(items) else own[number]
+                _offer(heap, hidden[person], places, score, number)
                 limit = splat(_score(heap[0]))
 
 
@@ -149,10 +179,7 @@ def _scan_products(
 def _products(start: int, stop: int, users: Array, items: Array, out: Array) -> None:
     for number in range(start, stop):
         for person in range(len(users)):
-            score = np.float32(0)
-            for d in range(items.shape[1]):
-                score += users[person, d] * items[number, d]
-            out[person, number] = score
+            out[person, number] = _dot(users[person], items[number])
 
 
 def _select(
@@ -187,12 +214,12 @@ def _select(
 
 
 def _of_array(
-    scores: Array, k: int, hidden: Ragged | None, allowed: Tensor | None, ties: Ties | None = None
+    scores: Array, k: int, *rules: Any, users: Array = _NO_VECTORS, items: Array = _NO_VECTORS
 ) -> tuple[Tensor, Tensor]:
     def scan(start: int, stop: int, *lists: Array) -> None:
-        _scan_scores(*lists, scores[start:stop])
+        _scan_scores(*lists, scores[start:stop], users[start:stop], items)
 
-    return _select(scan, (len(scores), scores.shape[1], k), hidden, allowed, ties)
+    return _select(scan, (len(scores), len(items) or scores.shape[1], k), *rules)
 
 
 def of_scores(
@@ -205,7 +232,7 @@ def of_scores(
 def _lengths(vectors: Array) -> Array:
     """Lengths, rounded up by more than the error of a dot product in float32."""
     lengths = torch.from_numpy(vectors).norm(dim=1).numpy()
-    return lengths * np.float32(1 + (vectors.shape[1] + 8) * 2.0**-22) + np.float32(1e-18)
+    return lengths * np.float32(1 + rounding(vectors.shape[1])) + TINY
 
 
 def of_products(
@@ -215,10 +242,19 @@ def of_products(
     hidden: Ragged | None,
     allowed: Tensor | None,
     ties: Ties | None = None,
+    screen: Callable[[], Screen] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """:func:`of_scores` for ``users @ items.T``, which is never formed for many people."""
+    """:func:`of_scores` for ``users @ items.T``, which is never formed for many people.
+
+    Args:
+        screen: Gives that of ``items``, from a caller who keeps it. It is asked where it would pay.
+    """
     vectors, table = array(users), array(items)
     people, (count, dim) = len(vectors), table.shape
+    few = people <= MAX_SCREENED * torch.get_num_threads() and people < LANES
+    if screen is not None and few and dim >= MIN_WIDTH and count >= ITEMS_FOR_A_PLACE * k:
+        bounds = screen().bounds(vectors)
+        return _of_array(bounds, k, hidden, allowed, ties, users=vectors, items=table)
     if people < MIN_TILED or count < ROWS:
         scores = np.empty((people, count), np.float32)
         # One thread gets through a catalogue that fits the cache before another has woken.

@@ -28,6 +28,7 @@ LEAST_EXPONENT = -40.0
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
 
 
 class Vector(types.Type):
@@ -98,6 +99,9 @@ def load(_: Any, array: Any, position: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if array.dtype == types.float32:
             return builder.load(_address(context, builder, signature, arguments, _FLOATS), align=4)
+        if array.dtype == types.int8:
+            codes = builder.load(_address(context, builder, signature, arguments, _BYTES), align=1)
+            return builder.sitofp(codes, _FLOATS)
         halves = builder.load(_address(context, builder, signature, arguments, _SHORTS), align=2)
         return builder.bitcast(builder.shl(builder.zext(halves, _INTS), _INTS(16)), _FLOATS)
 
