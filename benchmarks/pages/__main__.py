@@ -7,7 +7,13 @@ import argparse
 import re
 from pathlib import Path
 
-from benchmarks.pages import future_tables, graph_tables, next_item_tables, side_tables, speed_tables
+from benchmarks.pages import (
+    future_tables,
+    graph_tables,
+    next_item_tables,
+    side_tables,
+    speed_tables,
+)
 from benchmarks.pages.markup import Page
 
 HERE = Path(__file__).parent

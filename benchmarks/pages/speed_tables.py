@@ -162,7 +162,35 @@ def _time_and_growth(row: Row) -> str:
     return duration(row.get("ours_seconds")) + grown
 
 
+def server(page: Page) -> str:
+    columns = "Model", "Server", "Requests a second", "graphrec's over that", "99th percentile"
+    table = Table("serving gowalla retail", *columns)
+    peers = {"peer_": "implicit", "batched_peer_": "implicit in graphrec's batcher"}
+    for name, model in {"gowalla": "Gowalla, 256 wide", "retail": "Online Retail, `auto`"}.items():
+        for run in Results("serving").rows(name=name):
+            for side, label in ({"": "graphrec"} | peers).items():
+                if rate := run.get(f"{side}per_second"):
+                    lead = ratio(run["per_second"] / rate) if side else ""
+                    tail = duration(run[f"{side}p99_ms"] / 1000)
+                    table.add([run], model, label, f"{rate:,.0f}", lead, tail)
+    return str(table)
+
+
+def swaps(page: Page) -> str:
+    counts = {"requests": "Requests", "wrong": "Wrong lists", "5xx": "5xx replies"}
+    counts["bad_not_refused"] = "Bad ones not refused"
+    columns = "Slowest swap", "MiB after the first swap, at most, and after the last"
+    table = Table("serving swaps", *counts.values(), *columns)
+    for run in Results("serving").rows(name="swaps"):
+        memory = ", ".join(f"{n:,}" for n in (run["mib"][0], max(run["mib"]), run["mib"][-1]))
+        cells = (f"{run[name]:,}" for name in counts)
+        table.add([run], *cells, duration(run["slowest_swap_seconds"]), memory)
+    return str(table)
+
+
 PARTS = {
+    "server": server,
+    "server-swaps": swaps,
     "peers": peers,
     "memory": memory,
     "index": index,

@@ -1,6 +1,6 @@
 """Kinds of event, attributes and new items, with default settings.
 
-    python -m benchmarks.side [taobao new-items top-n attention] [--data ...] [--seeds N]
+python -m benchmarks.side [taobao new-items top-n attention] [--data ...] [--seeds N]
 """
 
 import argparse

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -14,7 +15,7 @@ from graphrec.losses import Loss, Softmax
 from graphrec.models.added import Added
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
-from graphrec.randomness import seeding
+from graphrec.randomness import CPU, seeding
 from graphrec.scoring import Scorer
 
 #: The values that are worth trying, in rising order, by the name of what they set.
@@ -72,7 +73,7 @@ class Model(Scorer, nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next((t.device for t in (*self.parameters(), *self.buffers())), torch.device("cpu"))
+        return next((t.device for t in chain(self.buffers(), self.parameters())), CPU)
 
     def recipe(self, data: Feedback, loss: str | Loss | None, large: bool | None) -> Recipe | None:
         """The best known way to train on ``data``; ``None`` for a closed-form model.

@@ -9,6 +9,7 @@ from graphrec import ops
 from graphrec.data.feedback import Feedback
 from graphrec.models.spectral import singular_vectors
 from graphrec.ops.cpu.compiler import cached
+from graphrec.ops.cpu.simd import dot
 from graphrec.ops.cpu.threads import evenly, run
 from graphrec.randomness import CPU, seeding
 from graphrec.scoring import Ranking
@@ -40,7 +41,8 @@ def varied(pool: Ranking, k: int, diversity: float, directions: Tensor) -> Ranki
     return Ranking(*(part.gather(1, torch.from_numpy(places)) for part in pool))
 
 
-def _greedy(
+@cached
+def _choose(
     start: int, stop: int, items: Array, scores: Array, vectors: Array, share: float, places: Array
 ) -> None:
     for person in range(start, stop):
@@ -56,13 +58,7 @@ def _greedy(
             for at in range(size):
                 if taken[at]:
                     continue
-                cosine, other = np.float32(0), vectors[own[at]]
-                for d in range(len(chosen)):
-                    cosine += chosen[d] * other[d]
-                nearest[at] = max(nearest[at], cosine)
+                nearest[at] = max(nearest[at], dot(chosen, vectors[own[at]]))
                 if latest < 0 or gains[at] - share * nearest[at] > best:
                     best, latest = gains[at] - share * nearest[at], at
             places[person, place] = latest
-
-
-_choose = cached(_greedy, fastmath={"reassoc", "contract"})

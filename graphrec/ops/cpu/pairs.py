@@ -8,6 +8,7 @@ from torch import Tensor
 from graphrec.data.ragged import Ragged
 from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.cpu.compiler import kernel
+from graphrec.ops.cpu.simd import dot
 from graphrec.ops.cpu.threads import array, by_edges, evenly, run
 
 
@@ -17,10 +18,7 @@ def _dots(
 ) -> None:
     for row in range(start, stop):
         for pair in range(ptr[row], ptr[row + 1]):
-            own, other, total = left[row], right[columns[pair]], np.float32(0)
-            for d in range(len(own)):
-                total += own[d] * other[d]
-            out[pair] = total
+            out[pair] = dot(left[row], right[columns[pair]])
 
 
 def dots(left: Tensor, right: Tensor, at: Ragged) -> Tensor:

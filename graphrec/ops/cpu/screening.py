@@ -12,7 +12,7 @@ from numpy import ndarray as Array
 from torch import Tensor
 
 from graphrec.ops.cpu.compiler import inlined, kernel
-from graphrec.ops.cpu.simd import LANES, fma, item, load, splat, store
+from graphrec.ops.cpu.simd import LANES, dot, fma, item, load, splat, store
 from graphrec.ops.cpu.threads import array, evenly, run
 
 #: Keeps a length above its true value where squares underflow.
@@ -46,7 +46,14 @@ class Screen(NamedTuple):
         table, panels, dim = array(items.float()), -(-len(items) // PANEL), items.shape[1]
         codes = torch.zeros(panels, dim, PANEL, dtype=torch.int8).numpy()  # Torch aligns it.
         screen = cls(codes, *np.zeros((2, panels * PANEL), np.float32))
-        run(_encode, evenly(panels, PANEL * dim), table, table.view(np.int32), rounding(dim), *screen)
+        run(
+            _encode,
+            evenly(panels, PANEL * dim),
+            table,
+            table.view(np.int32),
+            rounding(dim),
+            *screen,
+        )
         return screen
 
     def bounds(self, users: Array) -> Array:
@@ -58,10 +65,7 @@ class Screen(NamedTuple):
 
 @inlined
 def _length(vector: Array) -> np.float32:
-    total = np.float32(0)
-    for d in range(len(vector)):
-        total += vector[d] * vector[d]
-    return np.sqrt(total) + TINY
+    return np.sqrt(dot(vector, vector)) + TINY
 
 
 @kernel
@@ -99,7 +103,10 @@ def _bounds(
             for d in range(dim):
                 x, at = splat(item(own, d)), (panel * dim + d) * PANEL
                 a, b = fma(x, load(codes, at), a), fma(x, load(codes, at + LANES), b)
-                c, e = fma(x, load(codes, at + 2 * LANES), c), fma(x, load(codes, at + 3 * LANES), e)
+                c, e = (
+                    fma(x, load(codes, at + 2 * LANES), c),
+                    fma(x, load(codes, at + 3 * LANES), e),
+                )
             for part, total in enumerate((a, b, c, e)):
                 at = panel * PANEL + part * LANES
                 store(out[person], at, fma(total, load(scales, at), length * load(slacks, at)))

@@ -15,7 +15,7 @@ from torch import Tensor
 from graphrec.data.ragged import Ragged
 from graphrec.ops.cpu.compiler import inlined, kernel
 from graphrec.ops.cpu.screening import TINY, Screen, rounding
-from graphrec.ops.cpu.simd import LANES, ROWS, first_lane, lane, load, reaches, splat, tile
+from graphrec.ops.cpu.simd import LANES, ROWS, dot, first_lane, lane, load, reaches, splat, tile
 from graphrec.ops.cpu.threads import array, each, evenly, run
 from graphrec.ops.selection import NOT_A_NUMBER, Ties
 
@@ -109,14 +109,6 @@ def _mark(ptr: Array, values: Array, bits: Array) -> None:
                 bits[person, values[at] >> 3] |= 1 << (values[at] & 7)
 
 
-@inlined
-def _dot(a: Array, b: Array) -> np.float32:
-    total = np.float32(0)
-    for d in range(len(a)):
-        total += a[d] * b[d]
-    return total
-
-
 @kernel
 def _scan_scores(
     heaps: Array, hidden: Array, places: Array, scores: Array, users: Array, items: Array
@@ -131,7 +123,7 @@ def _scan_scores(
                 number, hits = at + first_lane(hits), hits & (hits - 1)
                 if own[number] < _score(heap[0]) or _is_set(hidden[person], number):
                     continue
-                score = _dot(users[person], items[number]) if len(items) else own[number]
+                score = dot(users[person], items[number]) if len(items) else own[number]
                 _offer(heap, hidden[person], places, score, number)
                 limit = splat(_score(heap[0]))
 
@@ -179,7 +171,7 @@ def _scan_products(
 def _products(start: int, stop: int, users: Array, items: Array, out: Array) -> None:
     for number in range(start, stop):
         for person in range(len(users)):
-            out[person, number] = _dot(users[person], items[number])
+            out[person, number] = dot(users[person], items[number])
 
 
 def _select(

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -208,6 +209,15 @@ def exp(x: Any) -> Any:
     power = fma(power, rest, splat(0.2402265070))
     power = fma(power, rest, splat(0.6931471806))
     return fma(power, rest, splat(1.0)) * _two_to_the(whole)
+
+
+@inlined
+def dot(a: Any, b: Any) -> Any:
+    """Of two rows of floats. LLVM vectorises this by itself."""
+    total = np.float32(0)
+    for d in range(len(a)):
+        total += a[d] * b[d]
+    return total
 
 
 #: The rows of a tile: with ``LANES`` columns, as many sums as the registers hold.
