@@ -21,6 +21,12 @@ _DRAFT = ".graphrec-draft"
 _READY = ".graphrec-ready"
 
 
+def stamp(file: Path) -> tuple[int, ...]:
+    """What changes with any write to ``file``."""
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def current(path: str | os.PathLike[str]) -> Path:
     """The folder that holds the latest whole version of ``path``."""
     path = Path(path).expanduser()

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import openpyxl
 import pytest
+import torch
 
 import graphrec as gr
 
@@ -78,3 +79,26 @@ def test_import_asks_for_huge_pages_and_does_not_load_torch(given, expected, mon
     value, *modules = output.decode().split()
     assert value == expected
     assert "torch" not in modules
+
+
+def test_loading_and_serving_graph_models_import_no_pyg(tmp_path):
+    log = gr.datasets.synthetic(60, 40, rich=True)
+    members = [gr.AttentiveGCN(8), gr.PinSage(8), gr.MF(8)]
+    rec = gr.fit(gr.Blend(members, weights=[1, 1, 1]), log, epochs=1)
+    rec.save(tmp_path / "first")
+    code = (
+        "import sys, graphrec as gr; rec = gr.load('first'); item = rec.items.ids[0]; "
+        "rec.recommend(); rec.recommend_for({'new': [item]}); rec.similar(item); "
+        "rec.save('second'); print(*sys.modules)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    modules = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=tmp_path)
+    assert b"graphrec.models.graph.attentive" in modules.split()
+    assert b"torch_geometric" not in modules.split()
+
+    # The layers still come, with their weights, for whoever asks for them.
+    for fitted, loaded in zip(
+        rec.model.members, gr.load(tmp_path / "second").model.members, strict=True
+    ):
+        assert list(map(type, loaded.convs)) == list(map(type, fitted.convs))
+        torch.testing.assert_close(loaded.state_dict(), fitted.state_dict())

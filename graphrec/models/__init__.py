@@ -1,10 +1,11 @@
 """Models: graph, sequential, closed-form, and those that are made of others.
 
-Each loads on first use, so that only graph models wait for PyG.
+Each loads on first use, so that a program waits only for those that it needs.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from graphrec.extras import on_demand
 
 if TYPE_CHECKING:
     from graphrec.models.base import Model  # noqa: F401
@@ -42,14 +43,8 @@ _NAMES = {
     "sequential": "SequenceModel SASRec GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec",
     "vectors": "VectorModel",
 }
-_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_HOMES)
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'graphrec.models' has no attribute {name!r}")
-        return getattr(import_module(f"graphrec.models.{_HOMES[name]}"), name)
+    __all__, __getattr__ = on_demand(__name__, _NAMES)
 else:
     __all__: list[str]

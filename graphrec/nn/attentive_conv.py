@@ -7,7 +7,8 @@ from torch_geometric.utils import softmax
 
 from graphrec import checks, ops
 from graphrec.nn.block import Block
-from graphrec.nn.conv import SLOPE, Conv, Dense
+from graphrec.nn.conv import SLOPE, Conv
+from graphrec.nn.dense import Dense
 
 
 class AttentiveConv(Conv):

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch_geometric import EdgeIndex
-from torch_geometric.data import HeteroData
 
 from graphrec.data.ragged import offsets
 from graphrec.ops import Adjacency
+
+if TYPE_CHECKING:
+    from torch_geometric import EdgeIndex
+    from torch_geometric.data import HeteroData
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class Block:
         )
 
     @classmethod
-    def from_hetero(cls, graph: HeteroData) -> "Block":
+    def from_hetero(cls, graph: "HeteroData") -> "Block":
         """:meth:`bipartite` with the edges of all types from users to items."""
         own = [graph[k].edge_index for k in graph.edge_types if (k[0], k[2]) == ("user", "item")]
         users, items = torch.cat(own, 1)
@@ -96,8 +98,10 @@ class Block:
         return torch.stack([self.adjacency.col, row if self.targets is None else self.targets[row]])
 
     @cached_property
-    def sorted_index(self) -> EdgeIndex:
+    def sorted_index(self) -> "EdgeIndex":
         """The edges from sources to rows, in the form for which PyG takes the fused path."""
+        from torch_geometric import EdgeIndex
+
         graph = self.adjacency
         edges = self.edge_index if self.targets is None else torch.stack([graph.col, graph.row])
         return EdgeIndex(edges, sparse_size=(graph.num_sources, graph.num_rows), sort_order="col")

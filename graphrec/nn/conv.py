@@ -15,18 +15,6 @@ from graphrec.nn.block import Block
 SLOPE = 0.2
 
 
-class Dense(nn.Linear):
-    """A linear map with Xavier's initialisation, a zero bias, and the fastest product at hand."""
-
-    def reset_parameters(self) -> None:
-        nn.init.xavier_uniform_(self.weight)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return ops.linear(x, self.weight, self.bias)
-
-
 class Conv(MessagePassing):
     r"""Base of the layers. A subclass writes :meth:`convolve` in terms of :meth:`gather`.
 

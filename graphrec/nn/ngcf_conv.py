@@ -5,7 +5,8 @@ from torch import Tensor
 
 from graphrec import checks, ops
 from graphrec.nn.block import Block
-from graphrec.nn.conv import SLOPE, Conv, Dense
+from graphrec.nn.conv import SLOPE, Conv
+from graphrec.nn.dense import Dense
 
 
 class NGCFConv(Conv):

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from graphrec import ops
 from graphrec.nn.block import Block
-from graphrec.nn.conv import Conv, Dense
+from graphrec.nn.conv import Conv
+from graphrec.nn.dense import Dense
 
 
 class PinSageConv(Conv):

@@ -99,8 +99,7 @@ class Watcher(Generic[Loaded]):
         stamps = []
         for name in _FILES:
             with suppress(OSError):
-                file = (folders.current(self._folder) / name).stat()
-                stamps.append((file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns))
+                stamps.append(folders.stamp(folders.current(self._folder) / name))
         return stamps
 
 

@@ -16,6 +16,7 @@ from graphrec import losses, models
 from graphrec.data.feedback import Query, Sizes
 from graphrec.models import Model
 from graphrec.models.composite import Composite
+from graphrec.models.graph import dormant
 from graphrec.models.vectors import VectorModel
 from graphrec.randomness import rewinding
 from graphrec.serving import lists
@@ -91,7 +92,8 @@ def rebuild(
             prefix = f"{path}." if path else ""
             state = {name: t for name, t in state.items() if not name.startswith(prefix)}
             state |= {prefix + name: t for name, t in _stand_in_state(custom, tensors).items()}
-        model = _decode(blueprint, parts)
+        with dormant.sleeping():
+            model = _decode(blueprint, parts)
         model.build(sizes)
         model.eval()  # What restoring works out from the weights must be free of dropout.
         try:

@@ -146,16 +146,15 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
             raise ValueError(f"{MANIFEST} has changed since it was saved")
         files = {name: f"{name}.parquet" for name in TABLES}
         files = {name: file for name, file in files.items() if file in manifest["files"]}
-        # All is parsed from the very bytes that were checked, and no file is mapped, so that a copy
-        # over the folder can neither slip in nor crash the process.
-        tensors = safetensors.torch.load(_verified(folder / TENSORS, manifest["files"][TENSORS]))
-        for name in tensors:
-            tensors[name] = tensors[name].clone()  # which aligns it
+        with _verified(folder / TENSORS, manifest["files"][TENSORS]) as file:
+            tensors = safetensors.torch.load_file(file, backend="pread")
+        for name in tensors:  # One at a time into torch's memory, which is aligned for the kernels.
+            tensors[name] = tensors[name].clone()
         tensors |= {name: tensors[first] for name, first in manifest["shared"].items()}
         stored = {}
-        for name, file in files.items():
-            data = _verified(folder / file, manifest["files"][file])
-            stored[name] = pq.ParquetFile(pa.BufferReader(data)).read()
+        for name, own in files.items():
+            with _verified(folder / own, manifest["files"][own]) as file:
+                stored[name] = pq.ParquetFile(file).read()
         if version == 1:
             migration.from_version_1(manifest, tensors, stored)
         return _contents(manifest, tensors, stored, given)
@@ -269,15 +268,19 @@ def _fingerprint(file: Path) -> dict[str, int]:
     return {"bytes": file.stat().st_size, "crc32": checksum}
 
 
-def _verified(file: Path, expected: dict[str, int]) -> bytes:
+@contextmanager
+def _verified(file: Path, expected: dict[str, int]) -> Iterator[Path]:
+    """A block in which to read ``file``. It must not be mapped: a copy over it would crash us."""
     if not file.is_file():
         raise ValueError(f"{file.name} is missing")
     if (size := file.stat().st_size) != expected["bytes"]:
         raise ValueError(f"{file.name} has {size:,} bytes instead of {expected['bytes']:,}")
-    data = file.read_bytes()
-    if zlib.crc32(data) != expected["crc32"]:
+    before = folders.stamp(file)
+    if _fingerprint(file) != expected:
         raise ValueError(f"{file.name} has changed since it was saved")
-    return data
+    yield file
+    if folders.stamp(file) != before:
+        raise ValueError(f"{file.name} was written to while it was read")
 
 
 def _unshared(tensors: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, str]]:

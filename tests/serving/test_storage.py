@@ -319,16 +319,18 @@ def test_files_that_are_overwritten_in_place_disturb_no_loaded_model(tmp_path, m
     shop = gr.datasets.synthetic(40, 50, rich=True)
     rec = gr.fit(gr.Blend([gr.MF(8), gr.EASE()], [1, 1]), shop, epochs=1, device="cpu")
     rec.save(tmp_path)
-    verified = storage._verified
+    loaded, fingerprint = gr.load(tmp_path, device="cpu"), storage._fingerprint
 
-    def overwritten_once_checked(file, expected):
-        data = verified(file, expected)
+    def overwritten_once_checked(file):
+        found = fingerprint(file)
         with file.open("r+b") as stream:
-            stream.write(b"\xff" * len(data))
-        return data
+            stream.seek(-8, 2)
+            stream.write(b"\x01" * 8)
+        return found
 
-    monkeypatch.setattr(storage, "_verified", overwritten_once_checked)
-    loaded = gr.load(tmp_path, device="cpu")
+    monkeypatch.setattr(storage, "_fingerprint", overwritten_once_checked)
+    with pytest.raises(ValueError, match="written to while it was read"):
+        gr.load(tmp_path)
     for file in tmp_path.iterdir():
         file.write_bytes(b"")
     assert_frame_equal(loaded.recommend(where="price < 9"), rec.recommend(where="price < 9"))

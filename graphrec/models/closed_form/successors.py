@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-import scipy.sparse
+import scipy  # It loads scipy.sparse on first use, which serving then does not wait for.
 from numpy import ndarray as Array
 
 from graphrec.data.arrays import stable_order
@@ -17,7 +17,7 @@ AT_ONCE = 2**21
 
 def count(
     histories: Ragged, fresh: Array, gaps: Array, backward: float, num_items: int, keep: int
-) -> scipy.sparse.csr_array:
+) -> "scipy.sparse.csr_array":
     """``T + backward * Tᵀ``, with the ``keep`` largest entries of each row.
 
     Args:

@@ -1,9 +1,9 @@
 """Next items from the graph of what followed what."""
 
 import math
+from typing import Any
 
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -170,7 +170,7 @@ class TransitionGraph(LinearModel):
         column = self.transitions.matrix @ item.columns(0, 1)
         return (self.iterative(column) if self.iterative.steps else column)[:, 0]
 
-    def _count(self, data: Feedback, keep: int) -> scipy.sparse.csr_array:
+    def _count(self, data: Feedback, keep: int) -> Any:
         """``T + μ Tᵀ``, with the ``keep`` largest of each row."""
         histories = data.histories.to("cpu")
         fresh = np.ones(len(histories.values), np.float32)

@@ -7,15 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from graphrec import checks, ops
+from graphrec import nn as gnn
 from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.data.ragged import Ragged
 from graphrec.models.added import Added
 from graphrec.models.base import Rest
 from graphrec.models.features import Describer, Telling
+from graphrec.models.graph.dormant import Dormant
 from graphrec.models.graph.model import START_LENGTH, GraphModel
 from graphrec.models.objective import Recipe
-from graphrec.nn import AttentiveConv, Block
+from graphrec.nn import Block
 
 ROLES = "user", "item"
 #: The share of a node's features that a training step leaves out.
@@ -75,22 +77,25 @@ class AttentiveGCN(GraphModel):
         half_life: Duration | None = None,
         attributes: bool = True,
     ) -> None:
-        dim, tasks = checks.whole("dim", dim), checks.whole("tasks", tasks)
-        attention_dim = checks.whole("attention_dim", attention_dim)
-        layer = dim, dim, attention_dim, edge_dropout, residual
-        convs = (AttentiveConv(*layer) for _ in range(tasks - 1))
-        super().__init__(convs, dim, True, task_weights, dropout, half_life=half_life)
-        self.tasks, self.attention_dim = tasks, attention_dim
+        self.tasks = checks.whole("tasks", tasks)
+        self.attention_dim, self.edge_dim = checks.whole("attention_dim", attention_dim), 0
         self.edge_dropout = checks.within("edge_dropout", edge_dropout, 0, 1)
         self.residual, self.attributes = residual, bool(attributes)
+        super().__init__(
+            Dormant(self.tasks - 1), dim, True, task_weights, dropout, half_life=half_life
+        )
+
+    def conv(self, dim: int) -> nn.Module:
+        how = self.attention_dim, self.edge_dropout, self.residual, self.edge_dim
+        return gnn.AttentiveConv(dim, dim, *how)
 
     def build(self, sizes: Sizes) -> None:
         self.describers: Any = nn.ModuleDict()
         super().build(sizes)
         self.kinds = sizes.kinds
-        for conv in self.convs:
-            assert isinstance(conv, AttentiveConv)
-            conv.read_edges(len(sizes.kinds) + sizes.weighted + len(AGES) * sizes.dated)
+        self.edge_dim = len(sizes.kinds) + sizes.weighted + len(AGES) * sizes.dated
+        for conv in () if isinstance(self._layers, Dormant) else self._layers:
+            conv.read_edges(self.edge_dim)
         for role, width in zip(ROLES, (sizes.user_features, sizes.item_features), strict=True):
             if width and self.attributes:
                 self.describers[role] = Describer(width, self.dim, FEATURE_DROPOUT)
@@ -181,7 +186,7 @@ class AttentiveGCN(GraphModel):
         for role, describer in self.describers.items():
             describer.inherit(dict(old.describers).get(role))
         for ours, theirs in zip(self.convs, old.convs, strict=True):
-            assert isinstance(ours, AttentiveConv) and isinstance(theirs, AttentiveConv)
+            assert isinstance(ours, gnn.AttentiveConv) and isinstance(theirs, gnn.AttentiveConv)
             if ours.edge is None or theirs.edge is None:
                 continue
             if list(self.kinds) == list(old.kinds) and len(ours.edge) == len(theirs.edge):
@@ -212,6 +217,6 @@ class AttentiveGCN(GraphModel):
             star = Block.from_edges(sources, torch.full_like(sources, len(own)), len(x))
             block = star.select(own.new_tensor([len(own)]))
             conv = self.convs[0]
-            assert isinstance(conv, AttentiveConv)
+            assert isinstance(conv, gnn.AttentiveConv)
             shares[1:] = conv.attention(x, block, x.new_zeros(len(own)))
         return shares

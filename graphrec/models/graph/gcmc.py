@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
+from torch import Tensor, nn
 
+from graphrec import nn as gnn
 from graphrec.data.clock import Duration
 from graphrec.models.graph.layered import LayeredModel
-from graphrec.nn import GCMCConv
 
 
 class GCMC(LayeredModel):
@@ -37,8 +37,8 @@ class GCMC(LayeredModel):
         self.symmetric = symmetric
         super().__init__(dim, layers, multi_task, task_weights, dropout, half_life=half_life)
 
-    def conv(self, dim: int) -> GCMCConv:
-        return GCMCConv(dim, dim, symmetric=self.symmetric)
+    def conv(self, dim: int) -> nn.Module:
+        return gnn.GCMCConv(dim, dim, symmetric=self.symmetric)
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         return levels[-1]

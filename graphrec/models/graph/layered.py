@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from torch import nn
-
 from graphrec import checks
 from graphrec.data.clock import Duration
+from graphrec.models.graph.dormant import Dormant
 from graphrec.models.graph.model import GraphModel
 
 
@@ -33,10 +32,7 @@ class LayeredModel(GraphModel):
     ) -> None:
         dim = checks.whole("dim", dim)
         layers = self.paper_layers if layers is None else checks.whole("layers", layers)
-        convs = (self.conv(dim) for _ in range(layers))
-        super().__init__(convs, dim, multi_task, task_weights, dropout, half_life=half_life)
+        super().__init__(
+            Dormant(layers), dim, multi_task, task_weights, dropout, half_life=half_life
+        )
         self.layers = layers
-
-    def conv(self, dim: int) -> nn.Module:
-        """One layer."""
-        raise NotImplementedError(f"{type(self).__name__} must define conv")

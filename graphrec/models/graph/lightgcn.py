@@ -1,10 +1,10 @@
 """LightGCN."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from graphrec import nn as gnn
 from graphrec.models.graph.layered import LayeredModel
-from graphrec.nn import LightConv
 
 
 class LightGCN(LayeredModel):
@@ -19,8 +19,8 @@ class LightGCN(LayeredModel):
     paper_layers = 3
     l2 = 0.003
 
-    def conv(self, dim: int) -> LightConv:
-        return LightConv()
+    def conv(self, dim: int) -> nn.Module:
+        return gnn.LightConv()
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         return torch.stack(levels).mean(0)

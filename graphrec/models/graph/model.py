@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphrec import checks, losses, ops
+from graphrec import nn as gnn
 from graphrec.data.clock import Duration, half_life_of
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.base import Rest, Space
 from graphrec.models.cost import Cost, Speed
-from graphrec.models.graph import locality, objectives, recipes, typed
+from graphrec.models.graph import objectives, recipes
+from graphrec.models.graph.dormant import Dormant, is_sleeping
 from graphrec.models.graph.views import View
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.spectral import singular_vectors
 from graphrec.models.vectors import VectorModel
-from graphrec.nn import Block, Conv, TaskWeights
+from graphrec.nn import Block, TaskWeights
 from graphrec.randomness import rewinding
 
 #: The length of a row of the table when it starts from singular vectors.
@@ -67,26 +69,49 @@ class GraphModel(VectorModel):
     ) -> None:
         super().__init__()
         self.half_life = half_life_of(half_life)
-        # `start` resets the layers, so making them need not move the caller's random state.
-        with rewinding():
-            self.convs = nn.ModuleList(convs)
         self.dim, self.multi_task = checks.whole("dim", dim), bool(multi_task)
+        with rewinding():
+            layers = convs if isinstance(convs, Dormant) else nn.ModuleList(convs)
+        self._modules["convs"] = layers
+        count = len(layers if is_sleeping() else self.convs)
         self.dropout = checks.within("dropout", dropout, 0, 1)
-        self.weighting = TaskWeights(len(self.convs) + 1 if multi_task else 1, task_weights)
+        self.weighting = TaskWeights(count + 1 if multi_task else 1, task_weights)
         self.task_weights = (
             task_weights if isinstance(task_weights, str) else list(map(float, task_weights))
         )
         if not multi_task and self.task_weights != "equal":
             raise ValueError("task_weights needs multi_task=True")
 
+    def conv(self, dim: int) -> nn.Module:
+        """One layer, for a subclass that makes its own."""
+        raise NotImplementedError(f"{type(self).__name__} must define conv")
+
+    @property
+    def convs(self) -> nn.ModuleList:
+        """The layers. Those of a loaded model are made on first use."""
+        # `start` resets the layers, so making them need not move the caller's random state.
+        if isinstance(held := self._layers, Dormant):
+            with rewinding():
+                convs = nn.ModuleList(self.conv(self.dim) for _ in held)
+            if state := held.state_dict():
+                convs.load_state_dict(state, assign=True)
+            self._modules["convs"] = convs.train(self.training)
+        return self._layers
+
+    @property
+    def _layers(self) -> Any:
+        return self._modules["convs"]
+
     @property
     def fused(self) -> bool:
         """Whether every layer runs on graphrec's kernels."""
-        return all(isinstance(conv, Conv) for conv in self.convs)
+        return all(isinstance(conv, gnn.Conv) for conv in self.convs)
 
     @property
     def is_typed(self) -> bool:
         """Whether any layer is heterogeneous."""
+        from graphrec.models.graph import typed
+
         return any(map(typed.is_typed, self.convs))
 
     @property
@@ -97,6 +122,12 @@ class GraphModel(VectorModel):
     def neighbourhoods(self, graph: Block) -> Block:
         """What the layers read, given the user–item graph."""
         return graph
+
+    def typed_edges(self, data: Feedback) -> dict[tuple[str, str, str], Tensor] | None:
+        """The whole graph as heterogeneous layers read it, if there are any."""
+        from graphrec.models.graph import typed
+
+        return typed.edges_of(data.to_hetero()) if self.is_typed else None
 
     def edge_attr(self, data: Feedback) -> Tensor | None:
         """The features of each pair of ``data``, if the layers read any."""
@@ -109,13 +140,15 @@ class GraphModel(VectorModel):
 
     def forward(self, view: View, sparse: bool = False) -> list[Tensor]:
         """Every level of the nodes that ``view`` leads to; ``sparse`` is the table's gradient."""
+        from graphrec.models.graph import typed
+
         x, *others = self.first_levels(view.inputs, sparse)
         levels = [x]
         nodes: dict[str, Tensor] = {}
         if self.attribute_table is not None:
             nodes["attribute"] = self.attribute_table
         for conv, block in zip(self.convs, view.blocks, strict=True):
-            if isinstance(conv, Conv):
+            if isinstance(conv, gnn.Conv):
                 x = conv(x, block)
             elif view.typed is not None and typed.is_typed(conv):
                 users = self.num_users if view.inputs is None else len(x) // 2
@@ -155,8 +188,17 @@ class GraphModel(VectorModel):
     def build(self, sizes: Sizes) -> None:
         super().build(sizes)
         self.num_users = sizes.num_users
-        self.table = nn.Parameter(torch.zeros(sizes.num_users + sizes.num_items, self.dim))
-        self.attribute_table, edges = None, None
+        # Left unwritten it takes no memory, until `start` fills it or `restore` replaces it.
+        self.table = nn.Parameter(torch.empty(sizes.num_users + sizes.num_items, self.dim))
+        self.attribute_table = None
+        if len(self._layers) and not isinstance(self._layers, Dormant):
+            self._try_layers(sizes)
+
+    def _try_layers(self, sizes: Sizes) -> None:
+        from graphrec.models.graph import typed
+
+        nn.init.zeros_(self.table)
+        edges = None
         if self.is_typed:
             edges = typed.smallest(sizes)
             typed.require_types(self.convs, edges)
@@ -174,6 +216,12 @@ class GraphModel(VectorModel):
             raise ValueError(
                 f"the layers do not fit a table of dim={self.dim}, or one another{types}: {error}"
             ) from error
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        if isinstance(self._layers, Dormant):
+            own = (name for name in state if name.startswith("convs."))
+            self._layers.hold({name.removeprefix("convs."): state[name] for name in own})
+        super().restore(state)
 
     def start(self, data: Feedback, recipe: Recipe | None) -> None:
         for module in reversed(list(self.modules())):
@@ -231,12 +279,17 @@ class GraphModel(VectorModel):
     def recipe(self, data: Feedback, loss: str | losses.Loss | None, large: bool | None) -> Recipe:
         chosen = self.default_loss if loss is None else loss
         resolved = losses.resolve(chosen, recipes.scaled_softmax(data))
-        if large is None and locality.why_unsampled(self.convs, self.dim):
+        if large is None and self._why_unsampled():
             large = False
         return recipes.graph_recipe(data, resolved, large, self.l2)
 
+    def _why_unsampled(self) -> str | None:
+        from graphrec.models.graph.locality import why_unsampled
+
+        return why_unsampled(self.convs, self.dim)
+
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
-        if recipe.large and (reason := locality.why_unsampled(self.convs, self.dim)):
+        if recipe.large and (reason := self._why_unsampled()):
             raise ValueError(
                 f"large-log mode samples neighbours, and {reason}: pass large=False, or write "
                 "the layer as a graphrec.nn.Conv, which is given the true degrees"
@@ -255,7 +308,7 @@ class GraphModel(VectorModel):
         if not (self.fused and ops.is_fused(torch.empty(0, device=data.device))):
             needed += 4 * self.dim * edges * (2 if large else 1 + 2 * layers)
         advice = "use a smaller dim or fewer layers, or shrink the log with k_core"
-        can_sample = not (large or locality.why_unsampled(self.convs, self.dim))
+        can_sample = not (large or self._why_unsampled())
         return needed, f"pass large=True, {advice}" if can_sample else advice
 
     def cost(self, data: Feedback, recipe: Recipe | None, speed: Speed) -> Cost:

@@ -1,11 +1,11 @@
 """Neural graph collaborative filtering."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from graphrec import nn as gnn
 from graphrec import ops
 from graphrec.models.graph.layered import LayeredModel
-from graphrec.nn import NGCFConv
 
 
 class NGCF(LayeredModel):
@@ -22,8 +22,8 @@ class NGCF(LayeredModel):
     pairwise_start = 2.0
     layer_lr = 0.03
 
-    def conv(self, dim: int) -> NGCFConv:
-        return NGCFConv(dim, dim)
+    def conv(self, dim: int) -> nn.Module:
+        return gnn.NGCFConv(dim, dim)
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         return torch.cat([levels[0], *map(ops.unit, levels[1:])], dim=1)

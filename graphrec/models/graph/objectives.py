@@ -9,7 +9,6 @@ from torch import Generator, Tensor
 
 from graphrec import ops
 from graphrec.data.feedback import FAINT, Feedback
-from graphrec.models.graph import typed
 from graphrec.models.graph.views import View, sampled_view, whole_view
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.vectors import STORED
@@ -36,7 +35,7 @@ class GraphObjective(Objective):
         columns = data.histories.strengths, model.edge_attr(data)
         whole = Block.bipartite(data.seen.rows, data.seen.values, data.sizes[:2], *columns)
         self.graph = model.neighbourhoods(whole)
-        self.typed = typed.edges_of(data.to_hetero()) if model.is_typed else None
+        self.typed = model.typed_edges(data)
         self.strengths = data.strengths(model.half_life, FAINT)
         self.steps_per_epoch = math.ceil(examples / recipe.batch_size)
         self.replayable = model.replayable and not recipe.large

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from graphrec import checks
+from graphrec import nn as gnn
 from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.graph.layered import LayeredModel
 from graphrec.models.objective import Recipe
-from graphrec.nn import Block, Dense, PinSageConv
+from graphrec.nn import Block, Dense
 from graphrec.sampling import most_visited, seeded
 
 WALK_LENGTH = 2
@@ -51,8 +52,8 @@ class PinSage(LayeredModel):
         self.neighbours = checks.whole("neighbours", neighbours)
         self.walks = checks.whole("walks", walks)
 
-    def conv(self, dim: int) -> PinSageConv:
-        return PinSageConv(dim, dim)
+    def conv(self, dim: int) -> nn.Module:
+        return gnn.PinSageConv(dim, dim)
 
     def build(self, sizes: Sizes) -> None:
         super().build(sizes)

@@ -1,17 +1,13 @@
 """Running PyG's heterogeneous layers, which take a dictionary of node types and one of edges."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import HeteroData
 from torch_geometric.nn import HeteroConv
 from torch_geometric.transforms import ToUndirected
 
 from graphrec.data.feedback import Sizes
 from graphrec.data.graphs import ANY
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 Edges = dict[tuple[str, str, str], Tensor]
 
@@ -21,7 +17,7 @@ def is_typed(conv: nn.Module) -> bool:
     return any(isinstance(part, HeteroConv | torch.fx.GraphModule) for part in conv.modules())
 
 
-def edges_of(graph: "HeteroData") -> Edges:
+def edges_of(graph: HeteroData) -> Edges:
     """Each type's edges, and their reverses under the names that ``ToUndirected`` gives them."""
     return ToUndirected()(graph).edge_index_dict
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphrec import checks, ops
+from graphrec import nn as gnn
 from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback
 from graphrec.losses import Softmax
 from graphrec.models.graph.layered import LayeredModel
 from graphrec.models.graph.objectives import PairObjective, Pairs
 from graphrec.models.objective import Objective, Recipe
-from graphrec.nn import LightConv
 
 
 class XSimGCL(LayeredModel):
@@ -50,8 +50,8 @@ class XSimGCL(LayeredModel):
         self.contrast = checks.within("contrast", contrast)
         self.temperature = checks.positive("temperature", temperature)
 
-    def conv(self, dim: int) -> LightConv:
-        return LightConv(self.noise)
+    def conv(self, dim: int) -> nn.Module:
+        return gnn.LightConv(self.noise)
 
     def readout(self, levels: list[Tensor]) -> Tensor:
         return torch.stack(levels[1:]).mean(0)
