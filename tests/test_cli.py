@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from torch_geometric.nn import SAGEConv
 
 import graphrec as gr
 from graphrec.cli import commands, main, output
@@ -222,6 +223,16 @@ def test_forget_rewrites_the_folder(run, shop):
     assert (code, "1 of the 3 users" in errors) == (0, True)
     assert output.endswith(f"users 2, items 1, rows {len(rows) - len(rest)}\n")
     assert gr.load("model").to_log().to_frame().values.tolist() == rest.values.tolist()
+
+
+@pytest.mark.parametrize("line", ["forget own --user 1", "add-items own new.csv"])
+def test_a_model_with_ones_own_layers_is_not_saved_over(run, line):
+    log, model = gr.datasets.synthetic(40, 30, rich=True), gr.GraphModel([SAGEConv(4, 4)], dim=4)
+    gr.fit(model, log, epochs=1).save("own")
+    log.attributes.to_frame().to_csv("new.csv", index=False)
+    code, _, errors = run(*line.split())
+    assert code and "layers of your own" in errors
+    assert len(gr.load("own", model=model).users) == 40
 
 
 def test_evaluate_prints_the_report(run, shop, planted):

@@ -1,6 +1,7 @@
 """What each command does."""
 
 from argparse import Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -56,6 +57,8 @@ def add_items(options: Namespace) -> None:
 
     old, out = gr.load(options.folder), options.out or options.folder
     check_target(out)
+    if out.resolve() == options.folder.resolve():
+        _require_whole(out, "name another folder with --out, or use add_items")
     rec = old.add_items(options.file, options.attributes_id)
     rec.save(out)
     print(f"Added {len(rec.items) - len(old.items):,} items and saved in {out}")
@@ -87,9 +90,10 @@ def forget(options: Namespace) -> None:
     if not (options.users or options.items):
         raise ValueError("name whom or what to forget, with --user or --item")
     old = gr.load(options.folder)
+    _require_whole(options.folder, "use forget")
     rec = old.forget(options.users, options.items)
     rec.save(options.folder)
-    users, items = len(old.users) - len(rec.users), len(old.items) - len(rec.items)
+    users, items = (_count(old, role) - _count(rec, role) for role in ("user", "item"))
     rows = len(old.histories.values) - len(rec.histories.values)
     print(f"Erased from {options.folder}: users {users:,}, items {items:,}, rows {rows:,}")
 
@@ -103,6 +107,23 @@ def serve(options: Namespace) -> None:
 
     checks.on_command_line = False  # The library's messages now go to clients, who have no options.
     server.serve(options.folder, options.host, options.port, device=options.device, ready=ready)
+
+
+def _require_whole(folder: Path, advice: str) -> None:
+    """Loaded without its code, such a model is only vectors. Saving those would lose the rest."""
+    from graphrec.serving.storage import holds_own_code
+
+    if holds_own_code(folder):
+        raise ValueError(
+            f"the model in {folder} has a class or layers of your own, which saving over it would "
+            f"lose: {advice} in Python, after load(path, model=...)"
+        )
+
+
+def _count(rec: "Recommender", role: str) -> int:
+    """Those who are known by rows or by attributes."""
+    known, table = rec.users if role == "user" else rec.items, rec.catalogue.attributes(role)
+    return len(known) + (int((known.numbers(table.ids) < 0).sum()) if table else 0)
 
 
 def _exclude_seen(options: Namespace) -> bool | None:

@@ -281,7 +281,7 @@ class Interactions:
 
     def with_attributes(
         self,
-        frame: Any,
+        table: Any,
         item: str | int | None = None,
         *,
         of: str = "item",
@@ -291,7 +291,7 @@ class Interactions:
         """This log with attributes of its items or users. It keeps earlier columns of other names.
 
         Args:
-            frame: A pandas, Polars or Arrow table, or a file, with a column of IDs and columns of
+            table: A pandas, Polars or Arrow table, or a file, with a column of IDs and columns of
                 categories, lists (also ``a|b``), numbers or vectors. The categories in several rows
                 of one ID add up. A blank cell is a missing attribute, and an ID need not occur in
                 the log.
@@ -303,7 +303,7 @@ class Interactions:
         """
         checks.one_of("of", of, "item", "user")
         usual = self.columns.get(of)
-        return self._with_table(Attributes.of(frame, of, item, text, encoder, usual=usual), of)
+        return self._with_table(Attributes.of(table, of, item, text, encoder, usual=usual), of)
 
     def _with_table(self, new: Attributes, role: str) -> "Interactions":
         new.require_describes(self.items if role == "item" else self.users, role)

@@ -1,68 +1,83 @@
 """Vectors for users who were not trained on."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from graphrec import ops
 from graphrec.data.ragged import Ragged
 
 STEPS = 6
 #: The length of the first step on the unit sphere. Later steps fall linearly.
 FIRST_STEP = 0.4
 MOMENTUM = 0.5
-#: A larger catalogue is thinned to this many items in the softmax, as it is in training.
-MAX_CANDIDATES = 50_000
+#: In the softmax, a catalogue of more than ``MAX_EXACT`` items is this many clusters.
+CLUSTERS, MAX_EXACT = 512, 4096
+#: The most items that the clusters are made from.
+MAX_CLUSTERED = 50_000
 USERS_AT_ONCE = 256
 
 
-def fold_in(
-    seen: Ragged,
-    items: Tensor,
-    sharpness: float,
-    kappa: float,
-    weights: Tensor | None = None,
-    added: Tensor | None = None,
-) -> Tensor:
-    r"""Unit vectors that minimise the softmax loss of their histories, with ``items`` frozen.
+class Rivals(NamedTuple):
+    """What stands for the catalogue in a softmax: ``vectors``, each for so many items."""
+
+    vectors: Tensor
+    log_counts: Tensor
+
+    @classmethod
+    def of(cls, items: Tensor) -> "Rivals":
+        """The ``items`` themselves, or the clusters around evenly spaced ones.
+
+        A cluster has its members' mean direction and mean length. Their mean is shorter, and would
+        make too little of the nearest.
+        """
+        if len(items) <= MAX_EXACT:
+            return cls(items.clone(), items.new_zeros(len(items)))  # A view would keep them alive.
+        items = items[:: -(-len(items) // MAX_CLUSTERED)]
+        seeds = F.normalize(items[:: len(items) // CLUSTERS][:CLUSTERS])
+        nearest = torch.cat([ops.linear(some, seeds).argmax(1) for some in items.split(4096)])
+        counts = torch.bincount(nearest, minlength=CLUSTERS).to(items.dtype)
+        sums = torch.zeros_like(seeds).index_add_(0, nearest, items)
+        lengths = torch.zeros_like(counts).index_add_(0, nearest, items.norm(dim=1))
+        return cls(F.normalize(sums) * (lengths / counts.clamp(min=1))[:, None], counts.log())
+
+
+def mean_items(seen: Ragged, vectors: Tensor, weights: Tensor | None) -> Tensor:
+    """Each user's weighted mean of ``vectors``, which has a row for each of ``seen``; or 0."""
+    weights = vectors.new_ones(len(vectors)) if weights is None else weights
+    totals = weights.new_zeros(len(seen)).index_add_(0, seen.rows, weights)
+    shares = weights / totals[seen.rows].clamp(min=1e-30)
+    means = vectors.new_zeros(len(seen), vectors.shape[1])
+    return means.index_add_(0, seen.rows, vectors * shares[:, None])
+
+
+def fold_in(means: Tensor, rivals: Rivals, sharpness: float, kappa: float) -> Tensor:
+    r"""Unit vectors that minimise the softmax loss of their histories, with the items frozen.
 
     .. math:: \kappa \ln \sum_j \exp(x \cdot v_j / \tau) - x \cdot \bar v / \tau
 
-    :math:`\bar v` is the mean of the user's items, and the start. By itself it ranks only about
-    half as well, because it ignores which items the user passed over. An empty history gives 0.
+    The mean :math:`\bar v` of the user's items is the start. By itself it ranks far worse, because
+    it ignores which items the user passed over.
 
     Args:
-        seen: Each user's distinct items.
-        items: ``[items, dim]``.
         sharpness: :math:`1 / \tau`.
-        weights: Of ``seen`` in the mean; by default, equal.
-        added: The vectors of further items, which histories may hold and the softmax does not.
     """
-    candidates = items[:: -(-len(items) // MAX_CANDIDATES)]
-    weights = torch.ones_like(seen.values, dtype=items.dtype) if weights is None else weights
-    folded = []
-    for start in range(0, len(seen), USERS_AT_ONCE):
-        some, first = seen.between(start, start + USERS_AT_ONCE), int(seen.ptr[start])
-        own = weights[first : first + len(some.values), None]
-        totals = items.new_zeros(len(some), items.shape[1])
-        vectors = items[some.values.clamp(max=len(items) - 1)]
-        if added is not None and len(added):
-            later = some.values >= len(items)
-            vectors[later] = added[some.values[later] - len(items)]
-        totals.index_add_(0, some.rows, vectors * own)
-        means = totals / own.new_zeros(len(some), 1).index_add_(0, some.rows, own).clamp(min=1e-30)
-        vectors = _descend(means, candidates, sharpness, kappa)
-        folded.append(vectors * (some.lengths > 0).unsqueeze(1))
-    return torch.cat(folded)
-
-
-def _descend(means: Tensor, candidates: Tensor, sharpness: float, kappa: float) -> Tensor:
     x, velocity = F.normalize(means), torch.zeros_like(means)
+    # Steps of a set length suit items of any scale. The floor keeps rounding noise at an optimum
+    # from being blown up into a step.
+    floor = 1e-3 * _lengths(means) + 1e-12
+    vectors, columns = rivals.vectors, rivals.vectors.T
     for step in range(STEPS):
-        gradient = kappa * ((sharpness * x) @ candidates.T).softmax(1) @ candidates - means
-        tangent = gradient - (gradient * x).sum(1, keepdim=True) * x
-        # Steps of a set length suit items of any scale. The floor keeps rounding noise at an
-        # optimum from being blown up into a step.
-        floor = 1e-3 * means.norm(dim=1, keepdim=True) + 1e-12
-        velocity = MOMENTUM * velocity + tangent / (tangent.norm(dim=1, keepdim=True) + floor)
-        x = F.normalize(x - FIRST_STEP * (1 - step / STEPS) * velocity)
+        shares = torch.addmm(rivals.log_counts, x, columns, alpha=sharpness).softmax(1)
+        gradient = torch.addmm(means, shares, vectors, beta=-1, alpha=kappa)
+        tangent = gradient.addcmul_(x, (gradient * x).sum(1, keepdim=True), value=-1)
+        velocity = tangent.div_(_lengths(tangent).add_(floor)).add_(velocity, alpha=MOMENTUM)
+        x = x.sub_(velocity, alpha=FIRST_STEP * (1 - step / STEPS))
+        x = x.div_(_lengths(x).clamp_(min=1e-12))
     return x
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=1, keepdim=True)

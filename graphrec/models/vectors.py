@@ -1,9 +1,10 @@
 """Serving from stored vectors, for known users and new ones."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from graphrec import ops
 from graphrec.data.feedback import Query, Sizes
@@ -11,10 +12,12 @@ from graphrec.data.ragged import Ragged
 from graphrec.losses import Loss
 from graphrec.models.added import Added
 from graphrec.models.base import Model, Rest
-from graphrec.models.fold_in import fold_in
+from graphrec.models.fold_in import USERS_AT_ONCE, Rivals, fold_in, mean_items
 
 #: The buffers that :meth:`VectorModel.store` fills.
 STORED = "users", "items", "trained_as", "widths", "lengths", "sharpness", "kappa"
+#: Each task's rivals, by the table of items. They go with it, and so are never stale or pickled.
+_RIVALS: Any = WeakTensorKeyDictionary()
 
 
 class VectorModel(Model):
@@ -132,14 +135,20 @@ class VectorModel(Model):
             vectors[places >= 0] = self.undamped[places[places >= 0]]
         return vectors
 
+    @torch.no_grad()
     def _fold_in(self, seen: Ragged, weights: Tensor | None) -> Tensor:
-        added = self.items[:0] if self.undamped is None else self.undamped
-        tables = self.items[: len(self.items) - len(added)], added
-        tasks = zip(*(x.split(self.widths.tolist(), dim=1) for x in tables), strict=True)
-        folded = [
-            length * fold_in(seen, items, float(sharpness), float(self.kappa), weights, more)
-            for (items, more), length, sharpness in zip(
-                tasks, self.lengths, self.sharpness, strict=True
-            )
-        ]
-        return torch.cat(folded, dim=1)
+        widths, folded = self.widths.tolist(), []
+        if (rivals := _RIVALS.get(self.items)) is None:
+            trained = len(self.items) - (0 if self.undamped is None else len(self.undamped))
+            rivals = _RIVALS[self.items] = [*map(Rivals.of, self.items[:trained].split(widths, 1))]
+        tasks = [*zip(rivals, self.sharpness.tolist(), self.lengths.tolist(), strict=True)]
+        for start in range(0, len(seen), USERS_AT_ONCE):
+            some, first = seen.between(start, start + USERS_AT_ONCE), int(seen.ptr[start])
+            own = None if weights is None else weights[first : first + len(some.values)]
+            means = mean_items(some, self._as_had(some.values), own).split(widths, 1)
+            parts = [
+                length * fold_in(mean, others, sharpness, float(self.kappa))
+                for mean, (others, sharpness, length) in zip(means, tasks, strict=True)
+            ]
+            folded.append(torch.cat(parts, 1) * (some.lengths > 0)[:, None])
+        return torch.cat(folded)

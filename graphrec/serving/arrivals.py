@@ -1,6 +1,7 @@
 """Serving items that came after training, without letting them crowd out the others."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from graphrec.data.attributes import Attributes
 from graphrec.data.catalogue import Catalogue
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models.added import Added
-from graphrec.serving import lists
+from graphrec.serving import arguments, lists
 from graphrec.serving.contents import AnyContents, Contents
 from graphrec.serving.engine import Engine
 
@@ -69,6 +70,17 @@ def _require_comparable(new: Attributes, catalogue: Catalogue) -> None:
         raise ValueError(
             f"the table has the columns {list(new.columns)}, and known items are described by "
             f"{shared}: rename them"
+        )
+
+
+def require_described(ids: Any, old: Contents) -> None:
+    """In a list, a mistyped ID or the name of a file would otherwise become an item."""
+    strange, table = old.items.numbers(ids) < 0, old.catalogue.attributes("item")
+    strange &= True if table is None else table.ids.numbers(ids) < 0
+    if strange.any():
+        raise ValueError(
+            f"no table has described the item {arguments.some(ids, strange)}: give add_items "
+            "one frame or file with the attributes of new items"
         )
 
 

@@ -36,7 +36,8 @@ def without(old: AnyContents, users: Any, items: Any) -> AnyContents:
         return new
 
     histories = _histories(old, *kept)
-    untrained = min(old.untrained, len(histories.values))
+    # Any of the rows that go may have been among those that came after training.
+    untrained = max(old.untrained - len(old.histories.values) + len(histories.values), 0)
     new = replace(new, histories=histories, sizes=sizes, untrained=untrained)
     new = replace(new, model=old.model.keeping(_rest(new, kept[0], trained)))
     new = replace(enrolled(new, torch.arange(len(new.users))), inherited=_inherited(new))

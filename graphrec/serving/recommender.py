@@ -12,6 +12,7 @@ from torch import Tensor
 from graphrec import checks
 from graphrec.data.attributes import Attributes
 from graphrec.data.feedback import Feedback
+from graphrec.data.frames import as_pandas
 from graphrec.data.interactions import Interactions
 from graphrec.models import Model, VectorModel, mimic
 from graphrec.models.objective import Recipe
@@ -124,8 +125,9 @@ class Recommender(Answering):
                 known gets the new values.
             item: The column of IDs, if its name is neither a usual one nor the earlier one.
         """
-        if isinstance(table, list | tuple | range | np.ndarray | pd.Index | pd.Series):
-            table, item = pd.DataFrame({"item": arguments.listed("table", table)}), "item"
+        if not isinstance(table := as_pandas(table), pd.DataFrame | str | os.PathLike):
+            arrivals.require_described(ids := arguments.listed("table", table), self)
+            table, item = pd.DataFrame({"item": ids}), "item"
         known = self.catalogue.attributes("item")
         return arrivals.with_table(self, Attributes.of(table, "item", item, like=known))
 

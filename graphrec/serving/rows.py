@@ -138,7 +138,7 @@ def _of_mapping(given: Any, name: str) -> _Visits:
             f"or be a log, not {type(given).__name__}"
         )
     people, rows = labels(list(given.keys())), [listed("a history", x) for _, x in given.items()]
-    if people.has_duplicates:
+    if len(people) > 1 and people.has_duplicates:
         raise ValueError(
             f"{some(people, people.duplicated())} has several histories: give each person "
             "one list, as in frame.groupby('user')['item'].agg(list)"

@@ -59,6 +59,11 @@ def check_target(path: str | os.PathLike[str]) -> None:
             raise FileExistsError(f"{error}. It is left alone: name another folder") from error
 
 
+def holds_own_code(path: str | os.PathLike[str]) -> bool:
+    """Whether the saved model has a class or layers of the caller's, which need ``model=``."""
+    return any(blueprint.customs(_parse(path, _manifest_bytes(path))["model"]))
+
+
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Save ``contents`` in the folder ``path``."""
     check_target(path)

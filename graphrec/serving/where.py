@@ -58,10 +58,18 @@ def _meeting(cells: _Cells, text: str) -> np.ndarray:
     """An item passes if any of its values does; for ``!=``, if none passes ``==``."""
     condition = Condition.parse(text)
     values, places, owners = cells.of(condition)
-    asked = replace(condition, operator=_OPPOSITES.get(condition.operator, condition.operator))
+    if isinstance(periods := condition.periods, list) and not all(one.is_day for one in periods):
+        raise ValueError(f"attributes keep only the day: leave the time of day out of {text!r}")
+    operator = _OPPOSITES.get(condition.operator, condition.operator)
+    asked = replace(condition, operator=operator, values=list(map(_meant, condition.values)))
     mask = np.zeros(len(cells.items) + 1, bool)  # The last is for items that are only described.
     mask[owners[asked.holds(values).to_numpy()[places]]] = True
     return ~mask[:-1] if condition.operator in _OPPOSITES else mask[:-1]
+
+
+def _meant(value: str) -> str:
+    """In quotes, ``black tea`` is not taken for a slip on a day when only ``tea`` is in stock."""
+    return value if set(value) & set(',|"') else f'"{value.strip()}"'
 
 
 def _column(table: Attributes, name: str, condition: Condition) -> Column:

@@ -138,6 +138,14 @@ def test_folders_of_a_partition_are_columns(write):
     assert rows("d") == rows("e") == [(1, 2, pd.Timestamp("2024-03-01 09:30"))]
 
 
+def test_folders_above_what_is_named_are_no_columns_and_backups_no_days(write):
+    folder = "date=2020-01-01/events"
+    write({f"{folder}/a.csv{end}": "user,item\n1,2\n" for end in ("", ".bak", ".tmp")})
+    for given in (folder, f"{folder}/*", f"{folder}/a.csv", [f"{folder}/a.csv"]):
+        assert rows(given) == [(1, 2)]
+    assert rows("date=*/events/a.csv") == [(1, 2, pd.Timestamp("2020-01-01"))]
+
+
 NOON = pd.Timestamp("2024-03-01 12:00")
 
 

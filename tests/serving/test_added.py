@@ -185,7 +185,7 @@ def test_a_later_table_corrects_an_added_item(ease):
 
 def test_ids_alone_do_for_described_items_and_others_come_last(ease):
     assert 777 not in ease.items.ids
-    more = ease.add_items([777, 888])
+    more = ease.add_items(pd.DataFrame({"item": [777, 888]}))
     assert set(more.similar([777], k=5)["item"] % SHELVES) == {777 % SHELVES}
     assert more.recommend([1], allow=[777, 888])["item"].tolist() == [777, 888]
     blank = ease.add_items(pd.DataFrame({"item": [888], "shelf": [None]}))
@@ -270,3 +270,12 @@ def test_auto_scores_and_keeps_a_warm_start_with_added_items(ease):
     new = gr.auto(latest, warm_start=old)
     assert new.items.ids[new.sizes.num_items :].tolist() == [1000, 1003]
     assert new.score == pytest.approx(gr.evaluate(old, latest)["ndcg@20"], abs=0.05)
+
+
+def test_ids_alone_must_have_been_described():
+    shop = gr.datasets.synthetic(40, 30, rich=True)
+    rec, new = gr.fit(gr.EASE(), shop), shop.attributes.ids.ids[-1]
+    assert len(rec.add_items({new}).items) == len(rec.items) + 1
+    for strange in ([new, 999], ["new/a.csv", "new/b.csv"]):
+        with pytest.raises(ValueError, match="no table has described"):
+            rec.add_items(strange)

@@ -234,6 +234,8 @@ def teas(request, log_of, tmp_path_factory):
             "price": np.float32([3.7, 20, np.nan, 5, 1]),
             "since": pd.to_datetime(["2024-01-05", "2024-03-01", None, "2023-12-31", "2020-01-01"]),
             "sale": [True, False, True, False, True],
+            "gone": [0, 0, 1, None, 0],
+            "code": [12345678901, 5, 6, 7, 8],
             "look": [[0.5, 1.5]] * 5,
         }
     )
@@ -261,7 +263,13 @@ def teas(request, log_of, tmp_path_factory):
         ("since >= 2024-01-05", "ab"),
         ("since < 2024-01-01", "d"),
         ("sale == true", "ac"),
+        ("sale != 1", "bden"),
+        ("gone == false", "ab"),
+        ("gone != true", "abden"),
+        ("code == 12345678901", "a"),
+        ("code not in 12345678901, 5", "cden"),
         ("shelf == coffee", ""),
+        ("shelf in tea, black tea", "abn"),
         ([], "abcden"),
     ],
 )
@@ -274,7 +282,10 @@ def test_conditions_on_attributes(conditions, expected, teas):
 @pytest.mark.parametrize(
     ("condition", "message"),
     [
-        ("colour == red", r"no attribute .* \['Shelf', 'tags', 'price', 'since', 'sale'\]"),
+        ("colour == red", r"no attribute .* \['Shelf', 'tags', 'price', 'since', 'sale', "),
+        ("gone != yes", "needs numbers"),
+        ("shelf != tea, coffee", "is one value"),
+        ("since > 2024-01-05 10:00", "only the day"),
         ("look > 1", "no attribute that can be compared"),
         ("shelf > 3", "needs numbers"),
         ("price", "cannot read the condition"),

@@ -202,3 +202,11 @@ def test_a_trained_model_of_ones_own_must_say_how_it_forgets(letters):
 
     with pytest.raises(ValueError, match="Own cannot forget"):
         letters.with_model(Own()).forget("u")
+
+
+def test_forgetting_later_rows_does_not_excuse_trained_ones(log_of):
+    train, val = log_of(u="abc", v="bcd"), log_of(u="d", v="a")
+    rec = gr.fit(gr.MF(4), train + val, epochs=1).update(log_of(bot="abcd")).forget("bot")
+    with pytest.warns(UserWarning, match="warm"):
+        again = gr.fit(gr.MF(4), train, val, epochs=1, warm_start=rec)
+    assert "ndcg@20" not in again.history

@@ -105,7 +105,7 @@ class Condition:
             if self.operator in _ORDERS:
                 threshold = to_floats(pa.chunked_array([[self.values[0].strip("'\"")]]))[0]
                 return _ORDERS[self.operator](to_floats(cells), threshold).fill_null(False)
-            return self._equal(cells.cast(pa.string()))
+            return self._equal(cells)
         except pa.ArrowException as error:
             raise ValueError(
                 f"the condition {self.text!r} needs numbers, or dates such as 2024-03-01: {error}"
@@ -123,10 +123,10 @@ class Condition:
             blank = pc.and_not(blank, pc.is_in(pc.utf8_lower(cells), answers))
         return pc.or_(blank, self.holds(cells))
 
-    def _equal(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Case does not count, nor do zeros after a decimal point."""
-        seen = text.unique().drop_null()
-        known = _bare(seen.to_pylist())
+    def _equal(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Case does not count, nor do zeros after a decimal point. ``true`` is 1."""
+        seen = cells.unique().drop_null()
+        known = _bare(list(map(str, seen.to_pylist())))  # Arrow would write 1.2345678901e+10.
         wanted = _bare([value.strip().strip("'\"") for value in self.values])
         for value, present in zip(self.values, wanted.isin(known), strict=True):
             parts = _bare(re.findall(r"""[^\s,;|/&+*%()[\]{}'"]+""", value))
@@ -135,7 +135,9 @@ class Condition:
                     f"in the condition {self.text!r}, {value!r} is one value, which no row has: "
                     "write several as 'column in a, b' or 'column not in a, b', or one in quotes"
                 )
-        return pc.is_in(text, seen.filter(known.isin(wanted).to_numpy()))
+        if periods.are_numbers(cells):
+            to_floats(pa.chunked_array([wanted], pa.string()))  # A word would silently match none.
+        return pc.is_in(cells, seen.filter(known.isin(wanted).to_numpy()))
 
 
 def to_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -165,6 +167,6 @@ def thousand(cells: pa.ChunkedArray | pa.Array) -> int | None:
 
 
 def _bare(text: list[str]) -> pd.Series:
-    values = pd.Series(text, dtype=str).str.casefold()
+    values = pd.Series(text, dtype=str).str.casefold().replace({"true": "1", "false": "0"})
     values = values.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
     return values.str.replace(r"^(-?\d+)[.,](\d*[1-9])0*$", r"\1.\2", regex=True)

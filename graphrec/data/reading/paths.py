@@ -14,7 +14,8 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 #: What jobs, editors and file managers leave beside the data, as ``_SUCCESS`` or ``~$day.xlsx``.
 _LITTER = re.compile(
-    r"(?i)([._]|~\$).*|.*(\.crc|~|_\$folder\$|:Zone\.Identifier)|thumbs\.db|desktop\.ini"
+    r"(?i)([._]|~\$).*|.*\.(crc|tmp|bak|part|crdownload)"
+    r"|.*(~|_\$folder\$|:Zone\.Identifier)|thumbs\.db|desktop\.ini"
 )
 _WILD = re.compile(r"[*?[]")
 
@@ -23,8 +24,11 @@ def _is_one(given: Any) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
-def expand(given: Any) -> list[Path]:
-    """Each file once. A list keeps its order, and all else comes in natural order: 9 before 10."""
+def expand(given: Any) -> dict[Path, dict[str, str]]:
+    """Each file once, with the columns that the folders below what was ``given`` add to it.
+
+    A list keeps its order, and all else comes in natural order: 9 before 10.
+    """
     is_table = hasattr(given, "columns") or hasattr(given, "nnz")
     listed = [given] if _is_one(given) or is_table or not isinstance(given, Iterable) else [*given]
     for one in listed:
@@ -43,13 +47,20 @@ def expand(given: Any) -> list[Path]:
     for real, file in found.items():
         if real.suffix.lower() in ARCHIVES and (twin := found.get(real.with_suffix(""))):
             raise ValueError(f"{file} may hold the same rows as {twin}: leave one of them out")
-    return list(found.values())
+    roots = (path if path.is_dir() else _root(path) for path in paths)
+    depth = len(Path(os.path.commonpath([root.absolute() for root in roots])).parts)
+    return {file: _partition(file.absolute().parent.parts[depth:]) for file in found.values()}
 
 
-def partition(file: Path) -> dict[str, str]:
-    """The columns that folders such as ``day=2024-03-01`` give each row of ``file``."""
-    pairs = (name.split("=", 1) for name in file.parent.parts if "=" in name[1:])
+def _partition(folders: Sequence[str]) -> dict[str, str]:
+    """The columns that ``folders`` such as ``day=2024-03-01`` stand for."""
+    pairs = (name.split("=", 1) for name in folders if "=" in name[1:])
     return {unquote(n): "" if x == "__HIVE_DEFAULT_PARTITION__" else unquote(x) for n, x in pairs}
+
+
+def _root(path: Path) -> Path:
+    """The nearest folder above a file, or above the wildcards of a pattern."""
+    return next((folder for folder in path.parents if folder.is_dir()), Path())
 
 
 def _files(path: Path) -> list[Path]:
@@ -68,8 +79,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _matches(pattern: Path) -> Iterator[Path]:
-    root = next((folder for folder in pattern.parents if folder.is_dir()), Path())
-    rest = pattern.relative_to(root)
+    rest = pattern.relative_to(root := _root(pattern))
     asked = any(map(_LITTER.fullmatch, rest.parts))
     for name in glob.iglob(str(rest), root_dir=root, recursive=True):  # noqa: PTH207
         if asked or not any(map(_LITTER.fullmatch, Path(name).parts)):

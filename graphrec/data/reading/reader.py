@@ -29,6 +29,9 @@ from graphrec.data.times import Times
 
 logger = logging.getLogger(__name__)
 
+#: Each file, with the columns of its partition.
+Files = dict[Path, dict[str, str]]
+
 _FAULTS = (ValueError, csv.Error, pa.ArrowException)
 _FORMATS = ("csv", "lists", "json", "parquet", "excel")
 
@@ -88,7 +91,7 @@ def read(
     if not (sheets := _sheets(found, request, whole)):
         raise ValueError(f"cannot read {whole}: {files.Empty()}")
     shapes.require_alike({file: sheet.layout for file, sheet in sheets.items()})
-    log = _joined(sheets, request, whole)
+    log = _joined(sheets, found, request, whole)
     if time == "position":  # a column of that name holds positions too
         places = np.arange(len(log)) if log.times is None else log.times
         log = log._with_times(Times.positions(places))
@@ -104,13 +107,13 @@ class _NoRows(ValueError):
     """A fault of all files together."""
 
 
-def _sheets(found: list[Path], request: Request, given: Path) -> dict[Path, Sheet]:
+def _sheets(found: Files, request: Request, given: Path) -> dict[Path, Sheet]:
     """Those of the files that have rows."""
     sheets = {}
     # Spark and Hive may give the suffix to the folder alone.
     usual = formats.BY_SUFFIX.get(given.suffix.lower(), "csv") if given.is_dir() else "csv"
-    for file in found:
-        own = replace(request, partition={} if file == given else paths.partition(file))
+    for file, partition in found.items():
+        own = replace(request, partition=partition)
         try:
             sheet = _sheet(file, own, usual)
         except files.Empty:
@@ -144,16 +147,17 @@ def _sheet(path: Path, request: Request, usual: str) -> Sheet:
         return of_text(*source, western)
 
 
-def _joined(sheets: dict[Path, Sheet], request: Request, whole: Path) -> Interactions:
+def _joined(sheets: dict[Path, Sheet], found: Files, request: Request, whole: Path) -> Interactions:
     """The log of all ``sheets``."""
     try:
         return _log(list(sheets.values()), request)
     except _FAULTS as error:
-        place = whole if isinstance(error, _NoRows) else _culprit(error, [*sheets], request, whole)
+        used = {file: found[file] for file in sheets}
+        place = whole if isinstance(error, _NoRows) else _culprit(error, used, request, whole)
         raise ValueError(f"cannot read {place}: {error}") from error
 
 
-def _culprit(error: Exception, found: list[Path], request: Request, whole: Path) -> Path:
+def _culprit(error: Exception, found: Files, request: Request, whole: Path) -> Path:
     """The file with which the files up to it first give this ``error``."""
     sheets = list(_sheets(found, request, whole).values()) if len(found) > 1 else []
 
@@ -164,7 +168,7 @@ def _culprit(error: Exception, found: list[Path], request: Request, whole: Path)
             return str(again) == str(error)
         return False
 
-    return found[bisect_left(range(len(found) - 1), True, key=fails)]
+    return [*found][bisect_left(range(len(found) - 1), True, key=fails)]
 
 
 def _log(sheets: list[Sheet], request: Request) -> Interactions:
