@@ -59,6 +59,7 @@ def test_a_kill_at_any_point_leaves_one_whole_version(tmp_path, monkeypatch):
         assert {file.name for file in kill.iterdir()} == {*NAMES, "notes.txt"}
 
 
+@pytest.mark.filterwarnings("ignore:.*could not be cleared away")
 @pytest.mark.parametrize("room", range(20))
 def test_a_full_disk_keeps_the_old_version_unless_the_write_succeeds(tmp_path, monkeypatch, room):
     write(tmp_path, "old")

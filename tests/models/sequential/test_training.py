@@ -28,6 +28,8 @@ def stages(model, log, loss=None, large=False, batch_size=16):
     data = Feedback.from_log(log)
     model.build(data.sizes)
     recipe = replace(model.recipe(data, loss, large), batch_size=batch_size)
+    with torch.no_grad():
+        model.start(data, recipe)
     return model.eval().objectives(data, recipe)
 
 
