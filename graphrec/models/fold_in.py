@@ -30,8 +30,8 @@ class Rivals(NamedTuple):
     def of(cls, items: Tensor) -> "Rivals":
         """The ``items`` themselves, or the clusters around evenly spaced ones.
 
-        A cluster has its members' mean direction and mean length. Their mean is shorter, and would
-        make too little of the nearest.
+        A cluster is its members' mean, at a length between its own and theirs. Its own would make
+        too little of the nearest members, and theirs too much of the rest.
         """
         if len(items) <= MAX_EXACT:
             return cls(items.clone(), items.new_zeros(len(items)))  # A view would keep them alive.
@@ -41,7 +41,8 @@ class Rivals(NamedTuple):
         counts = torch.bincount(nearest, minlength=CLUSTERS).to(items.dtype)
         sums = torch.zeros_like(seeds).index_add_(0, nearest, items)
         lengths = torch.zeros_like(counts).index_add_(0, nearest, items.norm(dim=1))
-        return cls(F.normalize(sums) * (lengths / counts.clamp(min=1))[:, None], counts.log())
+        between = (lengths * sums.norm(dim=1)).sqrt() / counts.clamp(min=1)
+        return cls(F.normalize(sums) * between[:, None], counts.log())
 
 
 def mean_items(seen: Ragged, vectors: Tensor, weights: Tensor | None) -> Tensor:
