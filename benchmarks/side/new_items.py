@@ -30,7 +30,9 @@ def lightfm_choice(data: str) -> dict[str, Any]:
         key = {"data": data, "contender": "lightfm", "choice": choice}
         return Results("side-search").once(key, partial(run, choice))["validation"]
 
-    return climb(score, settings("side")["grids"]["lightfm"])
+    choice = climb(score, settings("side")["grids"]["lightfm"])
+    # Long runs are slow, so one past the grid is tried only with the other settings made.
+    return max(choice, choice | {"epochs": 2 * choice["epochs"]}, key=score)
 
 
 def peer(name: str, data: str, seed: int) -> dict[str, Any]:
