@@ -8,7 +8,7 @@ from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback
 from graphrec.losses import PairwiseLoss
 from graphrec.models.graph.mf import MF
-from graphrec.models.graph.objectives import PairObjective, Pairs
+from graphrec.models.graph.pairs import PairObjective, Pairs
 from graphrec.models.objective import Objective, Recipe
 from graphrec.sampling import random_walks
 

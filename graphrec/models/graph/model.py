@@ -14,7 +14,7 @@ from graphrec.data.clock import Duration, half_life_of
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.base import Rest, Space
 from graphrec.models.cost import Cost, Speed
-from graphrec.models.graph import objectives, recipes
+from graphrec.models.graph import objectives, pairs, recipes
 from graphrec.models.graph.dormant import Dormant, is_sleeping
 from graphrec.models.graph.views import View
 from graphrec.models.objective import Objective, Recipe
@@ -295,7 +295,7 @@ class GraphModel(VectorModel):
                 "the layer as a graphrec.nn.Conv, which is given the true degrees"
             )
         if recipe.loss.pairwise:
-            return [objectives.PairObjective(self, data, recipe)]
+            return [pairs.PairObjective(self, data, recipe)]
         softmax = objectives.SampledObjective if recipe.large else objectives.CatalogueObjective
         return [softmax(self, data, recipe)]
 

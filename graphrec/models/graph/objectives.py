@@ -13,7 +13,7 @@ from graphrec.models.graph.views import View, sampled_view, whole_view
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.vectors import STORED
 from graphrec.nn import Block
-from graphrec.sampling import CandidateSampler, UnseenSampler, sample_neighbours, seeded
+from graphrec.sampling import CandidateSampler, sample_neighbours, seeded
 
 if TYPE_CHECKING:
     from graphrec.models.graph.model import GraphModel
@@ -95,42 +95,6 @@ class GraphObjective(Objective):
         tasks = [loss.embed(x) for x in model.served(model.task_vectors(model(everything)))]
         scales = len(tasks) * model.weighting.weights
         model.store([x[:count] for x in tasks], [x[count:] for x in tasks], loss, scales)
-
-
-class Pairs(NamedTuple):
-    """``nodes`` is the users, then their positives, then their negatives."""
-
-    nodes: Tensor
-    weights: Tensor
-    view: View | None
-
-
-class PairObjective(GraphObjective):
-    """A pairwise loss over batches of edges, with a fresh unseen negative for each."""
-
-    def __init__(self, model: "GraphModel", data: Feedback, recipe: Recipe) -> None:
-        if not recipe.loss.pairwise:
-            raise ValueError(f"{type(model).__name__} trains on pairs: use loss='bpr' or 'bce'")
-        super().__init__(model, data, recipe, len(data.seen.values))
-        self.unseen = UnseenSampler(data.seen, data.num_items)
-
-    def draw(self, examples: Tensor, shard: slice, generator: Generator) -> Pairs:
-        users, positives = self.data.seen.rows[examples], self.data.seen.values[examples]
-        negatives, exists = self.unseen(users, generator)
-        items = torch.stack([positives, negatives])[:, shard] + self.data.num_users
-        nodes = torch.cat([users[shard], items.flatten()])
-        return Pairs(
-            nodes, exists[shard] * self.weights(examples, shard), self.sample(nodes, generator)
-        )
-
-    def weights(self, edges: Tensor, shard: slice) -> Tensor:
-        """Each edge's share of the batch."""
-        strengths = self.strengths[edges]
-        return strengths[shard] / strengths.sum()
-
-    def task_loss(self, x: Tensor, batch: Pairs) -> Tensor:
-        users, positives, negatives = x.split([len(batch.weights)] * 3)
-        return self.recipe.loss(users, positives, negatives, batch.weights)
 
 
 class Users(NamedTuple):

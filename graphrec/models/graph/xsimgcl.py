@@ -11,7 +11,7 @@ from graphrec.data.clock import Duration
 from graphrec.data.feedback import Feedback
 from graphrec.losses import Softmax
 from graphrec.models.graph.layered import LayeredModel
-from graphrec.models.graph.objectives import PairObjective, Pairs
+from graphrec.models.graph.pairs import PairObjective, Pairs
 from graphrec.models.objective import Objective, Recipe
 
 
