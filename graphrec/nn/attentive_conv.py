@@ -93,12 +93,18 @@ class AttentiveConv(Conv):
 
     def attention(self, x: Tensor, block: Block, log_counts: Tensor) -> Tensor:
         """:math:`a_{ij}` for each edge of ``block``, which has its self-loops."""
-        of_target, of_source = (half.contiguous() for half in self.hidden.weight.chunk(2, dim=1))
-        p = ops.linear(_own(x, block), of_target, self.hidden.bias)
-        q = ops.linear(x, of_source)
-        scores = ops.edge_score(block.adjacency, p, q, self.logit.weight[0], SLOPE)
+        scores = ops.edge_score(block.adjacency, *self._ends(x, block), self.logit.weight[0], SLOPE)
         logits = F.leaky_relu(scores + self.logit.bias, SLOPE)
         return ops.row_softmax(block.adjacency, logits + log_counts)
+
+    def _ends(self, x: Tensor, block: Block) -> tuple[Tensor, Tensor]:
+        """:math:`P` of the targets and :math:`Q` of the sources."""
+        of_target, of_source = self.hidden.weight.chunk(2, dim=1)
+        if 2 * block.adjacency.num_rows < len(x):
+            return ops.linear(_own(x, block), of_target, self.hidden.bias), ops.linear(x, of_source)
+        # One product reads `x` once, and gives it one gradient.
+        p, q = ops.linear(x, torch.cat([of_target, of_source])).chunk(2, dim=1)
+        return block.at_targets(p) + self.hidden.bias, q
 
 
 def _own(x: Tensor, block: Block) -> Tensor:

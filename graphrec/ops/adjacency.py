@@ -56,9 +56,9 @@ class Adjacency:
     def transposed(self) -> tuple["Adjacency", Tensor]:
         """The same edges grouped by source, and the position here of each edge there."""
         if self.col.is_cpu:
-            from graphrec.ops.cpu.sparse import transpose
+            from graphrec.ops.cpu.sorting import transpose
 
-            ptr, col, order = transpose(self)
+            ptr, col, order = transpose(self.ptr, self.col, self.num_sources)
         else:
             sources, order = self.col.sort(stable=True)
             # Unlike counting the edges of each source, a search does not wait for the device.

@@ -10,6 +10,7 @@ from torch.autograd import Function
 
 from graphrec.ops import formulas
 from graphrec.ops.backends import Kernels, first_order, is_fused, kernels
+from graphrec.ops.catalogue import has_bfloat16
 
 #: oneDNN compiles code for each new shape, which pays from about this many multiplications.
 MIN_ONEDNN = 1 << 27
@@ -18,7 +19,7 @@ MIN_ONEDNN = 1 << 27
 def unit(x: Tensor) -> Tensor:
     """``x [..., dim]`` with each row at length 1. A row of zeros stays one, and has no gradient."""
     if x.numel() and (backend := kernels(x)):
-        return _Unit.apply(x.reshape(-1, x.shape[-1]), backend).view(x.shape)
+        return _Unit.apply(_rows(x), backend).view(x.shape)
     return formulas.unit(x)
 
 
@@ -43,10 +44,17 @@ def some_rows(x: Tensor, rows: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``x @ weight.T + bias``, by the library that is fastest on this processor."""
+    """``x @ weight.T + bias``, by the library that is fastest on this processor.
+
+    A large product that trains ``weight`` runs in bfloat16 on a CPU that has instructions for it.
+    """
     large = x.numel() * len(weight) >= MIN_ONEDNN
-    if large and x.is_cpu and weight.dim() == 2 and kernels(x, weight) and _prefers_onednn():
-        return _Linear.apply(x.reshape(-1, x.shape[-1]), weight, bias).view(*x.shape[:-1], -1)
+    if large and x.is_cpu and weight.dim() == 2 and kernels(x, weight):
+        if torch.is_grad_enabled() and weight.requires_grad and has_bfloat16(x.device):
+            offset = None if bias is None else bias.bfloat16()
+            return F.linear(x.bfloat16(), weight.bfloat16(), offset).float()
+        if _prefers_onednn():
+            return _Linear.apply(x, weight, bias)
     return F.linear(x, weight, bias)
 
 
@@ -59,6 +67,8 @@ def _prefers_onednn() -> bool:
 
 
 class _Linear(Function):
+    """Its result is no view, for which an activation in place would cost several copies."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
@@ -70,9 +80,13 @@ class _Linear(Function):
         (x, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
         return (
             linear(grad, weight.T) if wanted[0] else None,
-            grad.T @ x if wanted[1] else None,
-            grad.sum(0) if wanted[2] else None,
+            _rows(grad).T @ _rows(x) if wanted[1] else None,
+            _rows(grad).sum(0) if wanted[2] else None,
         )
+
+
+def _rows(x: Tensor) -> Tensor:
+    return x.reshape(-1, x.shape[-1])
 
 
 class _Unit(Function):

@@ -26,12 +26,25 @@ def test_unit_leaves_zeros_alone(device):
 @pytest.mark.parametrize("onednn", [False, True])
 def test_linear(matches, monkeypatch, shape, outputs, onednn):
     monkeypatch.setattr(dense, "MIN_ONEDNN", 1)
+    monkeypatch.setattr(dense, "has_bfloat16", lambda _: False)
     monkeypatch.setattr(
         dense, "_prefers_onednn", lambda: onednn and torch.backends.mkldnn.is_available()
     )
     x, weight, bias = torch.randn(shape), torch.randn(outputs, shape[-1]), torch.randn(outputs)
     matches(ops.linear, F.linear, x, weight, bias)
     matches(ops.linear, F.linear, x, weight)
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (2, 70, 37)])
+def test_linear_is_coarse_in_training_alone(matches, device, monkeypatch, shape):
+    monkeypatch.setattr(dense, "MIN_ONEDNN", 1)
+    monkeypatch.setattr(dense, "has_bfloat16", lambda _: True)
+    x, weight, bias = torch.randn(shape), torch.randn(9, shape[-1]), torch.randn(9)
+    matches(ops.linear, F.linear, x, weight, bias, tolerance=0.02)
+    matches(ops.linear, F.linear, x, weight, tolerance=0.02)
+    with torch.no_grad():
+        found = ops.linear(x.to(device), weight.to(device).requires_grad_())
+    torch.testing.assert_close(found.cpu(), x @ weight.T)
 
 
 def test_dropout(device):
