@@ -68,6 +68,29 @@ class Loss(ABC):
             log_q: ``[items]``, for sampled candidates: the log of each one's expected count.
         """
 
+    @property
+    def is_softmax(self) -> bool:
+        """Whether this is :class:`Softmax`'s formula, for which groups' draws are made."""
+        return type(self).__call__ is Softmax.__call__
+
+    def grouped(
+        self, queries: Tensor, items: Tensor, groups: ops.Groups, weights: Tensor, shares: Tensor
+    ) -> Tensor:
+        """The loss of a batch in which each of the ``groups`` has candidates of its own.
+
+        Args:
+            shares: For each of a query's own items, its share of the query's positive.
+        """
+        positives = ops.weighted_sum(groups.own, shares.to(items.dtype), items)
+        total = positives[:0].sum()
+        candidates = items.index_select(0, groups.items.flatten()).unflatten(0, groups.items.shape)
+        for rows, drawn, log_q in zip(groups.members, candidates, groups.log_q, strict=True):
+            real = log_q.isfinite()
+            total = total + self(
+                queries[rows], positives[rows], drawn[real], weights[rows], log_q[real]
+            )
+        return total
+
 
 @dataclass(frozen=True)
 class PairwiseLoss(Loss):
@@ -147,6 +170,14 @@ class Softmax(Loss):
         bias = None if log_q is None else -log_q
         normaliser = ops.catalogue_logsumexp(queries, candidates, weights, bias)
         return self.kappa * normaliser - (weights * (queries * positives).sum(-1)).sum()
+
+    def grouped(
+        self, queries: Tensor, items: Tensor, groups: ops.Groups, weights: Tensor, shares: Tensor
+    ) -> Tensor:
+        if not self.is_softmax:
+            return super().grouped(queries, items, groups, weights, shares)
+        queries, pulls = queries / self.temperature, weights[groups.own.row] * shares
+        return ops.grouped_softmax(queries, items, groups, self.kappa * weights, pulls)
 
 
 @dataclass(frozen=True)

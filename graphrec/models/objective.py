@@ -23,6 +23,8 @@ class Recipe:
         check_every: Epochs between validations. The last epoch is always validated.
         patience: Epochs without a better validation score after which training stops.
         large: Whether to sample, so that a step's cost has a bound however large the log is.
+        draws: The items that each group of similar queries draws for a softmax; 0 for all.
+        betas: Adam's decays of the mean gradient and of its square.
     """
 
     loss: Loss
@@ -36,6 +38,8 @@ class Recipe:
     check_every: int = 1
     patience: int | None = None
     large: bool = False
+    draws: int = 0
+    betas: tuple[float, float] = (0.9, 0.999)
 
 
 class Objective(ABC):

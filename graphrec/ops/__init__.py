@@ -7,15 +7,20 @@ from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.backends import is_fused, plain
 from graphrec.ops.catalogue import catalogue_logsumexp, has_bfloat16
 from graphrec.ops.dense import dropout, linear, some_rows, unit
+from graphrec.ops.grouped import grouped_softmax
+from graphrec.ops.groups import Groups, draw_groups
 from graphrec.ops.precision import double, widest
 from graphrec.ops.sparse import edge_score, row_softmax, weighted_sum
 
 __all__ = [
     "Adjacency",
+    "Groups",
     "catalogue_logsumexp",
     "double",
+    "draw_groups",
     "dropout",
     "edge_score",
+    "grouped_softmax",
     "has_bfloat16",
     "is_fused",
     "linear",

@@ -62,6 +62,15 @@ class Kernels(Protocol):
         The number of columns is a multiple of 64, and ``logits`` may be overwritten.
         """
 
+    def group_logits(self, queries: Tensor, items: Tensor, drawn: Tensor) -> Tensor:
+        """``items[drawn] @ queries.mT``, for the padded queries and the draws of ``Groups``."""
+
+    def group_gather(self, terms: Tensor, items: Tensor, drawn: Tensor) -> Tensor:
+        """``terms.mT @ items[drawn]``."""
+
+    def group_scatter(self, terms: Tensor, queries: Tensor, drawn: Tensor, out: Tensor) -> None:
+        """Add ``terms @ queries`` to the rows ``drawn`` of ``out``, which is contiguous."""
+
 
 @cache
 def _load(device: torch.device) -> Kernels | None:

@@ -17,11 +17,16 @@ class Adam:
         groups: Dictionaries of ``params`` and their ``lr``.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], weight_decay: float) -> None:
+    def __init__(
+        self,
+        groups: list[dict[str, Any]],
+        weight_decay: float,
+        betas: tuple[float, float] = (0.9, 0.999),
+    ) -> None:
         trained = [(p, group["lr"]) for group in groups for p in group["params"] if p.requires_grad]
         self.parameters: list[Tensor] = [parameter for parameter, _ in trained]
         self.rates: list[float] = [rate for _, rate in trained]
-        self.weight_decay = weight_decay
+        self.weight_decay, self.betas = weight_decay, betas
         self.means = [torch.zeros_like(p) for p in self.parameters]
         self.squares = [torch.zeros_like(p) for p in self.parameters]
         self.steps = [torch.zeros((), device=p.device) for p in self.parameters]
@@ -59,8 +64,8 @@ class Adam:
             steps,
             fused=parameters[0].device.type in ("cpu", "cuda"),
             amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
             lr=lr,
             weight_decay=self.weight_decay,
             eps=1e-8,

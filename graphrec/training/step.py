@@ -20,7 +20,7 @@ class Stepper:
 
     def __init__(self, objective: Objective) -> None:
         self.objective, recipe = objective, objective.recipe
-        self.adam = Adam(objective.parameter_groups(), recipe.weight_decay)
+        self.adam = Adam(objective.parameter_groups(), recipe.weight_decay, recipe.betas)
         self.parameters = self.adam.parameters
         self.device = self.parameters[0].device
         self.averages = [p.detach().clone() for p in self.parameters] if recipe.average else []

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="
 
 
 def test_kernels_under_the_interpreter():
-    files = [HERE / name for name in ("test_sparse.py", "test_dense.py", "test_backends.py")]
+    files = [HERE / f"test_{name}.py" for name in ("sparse", "dense", "grouped", "backends")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", SELECTED]
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     done = subprocess.run([*command, *files], env=environment, capture_output=True, text=True)
@@ -50,12 +50,15 @@ def test_kernels_compile_for_an_h100(monkeypatch, tmp_path):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
     monkeypatch.setattr(backends, "_load", lambda _: cuda)
-    monkeypatch.setattr(cuda.sparse, "launch", compile_only)
-    monkeypatch.setattr(cuda.dense, "launch", compile_only)
+    for module in (cuda.sparse, cuda.dense, cuda.grouped):
+        monkeypatch.setattr(module, "launch", compile_only)
 
     graph = Adjacency(torch.tensor([0, 1, 2]), torch.tensor([1, 0]), 2)
     x = torch.ones(2, 208, requires_grad=True)
     shares = ops.row_softmax(graph, ops.edge_score(graph, x, x, x[0], 0.2))
     ops.unit(ops.weighted_sum(graph, shares, x)).sum().backward()
     cuda.exponentiate(torch.ones(2, 41024), torch.ones(41024), torch.bfloat16)
-    assert len(compiled) == 11 and all(compiled.values())
+    queries, drawn = torch.ones(1, 64, 208), torch.zeros(1, 192, dtype=torch.long)
+    terms = cuda.group_logits(queries, x, drawn)
+    cuda.group_scatter(terms, cuda.group_gather(terms, x, drawn), drawn, x)
+    assert len(compiled) == 14 and all(compiled.values())

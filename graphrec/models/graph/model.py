@@ -296,7 +296,7 @@ class GraphModel(VectorModel):
             )
         if recipe.loss.pairwise:
             return [pairs.PairObjective(self, data, recipe)]
-        softmax = objectives.SampledObjective if recipe.large else objectives.CatalogueObjective
+        softmax = objectives.GroupedObjective if recipe.draws else objectives.CatalogueObjective
         return [softmax(self, data, recipe)]
 
     def memory(self, data: Feedback, recipe: Recipe | None) -> tuple[int, str]:

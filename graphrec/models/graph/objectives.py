@@ -13,16 +13,14 @@ from graphrec.models.graph.views import View, sampled_view, whole_view
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.vectors import STORED
 from graphrec.nn import Block
-from graphrec.sampling import CandidateSampler, sample_neighbours, seeded
+from graphrec.sampling import sample_neighbours, seeded
 
 if TYPE_CHECKING:
     from graphrec.models.graph.model import GraphModel
 
-#: In large-log mode: neighbours a node at the first hop and at later ones, items a user, and items
-#: that stand in for the catalogue.
+#: In large-log mode: neighbours a node at the first hop and at later ones, and items a user.
 FANOUTS = 5, 2
 MAX_POSITIVES = 32
-NUM_CANDIDATES = 8192
 
 
 class GraphObjective(Objective):
@@ -98,16 +96,16 @@ class GraphObjective(Objective):
 
 
 class Users(NamedTuple):
-    """``nodes`` is the users, then items: all, or the candidates and then the users' own.
+    """``nodes`` is the users, then the items: all, or in large-log mode those that are needed.
 
-    In the second case, ``own`` leads from the items to their users.
+    ``shares`` are the own items' shares of their users' positives, for ``groups``.
     """
 
     nodes: Tensor
     weights: Tensor
     view: View | None = None
-    own: Block | None = None
-    log_q: Tensor | None = None
+    groups: ops.Groups | None = None
+    shares: Tensor | None = None
 
 
 class CatalogueObjective(GraphObjective):
@@ -121,7 +119,7 @@ class CatalogueObjective(GraphObjective):
         self.totals.index_add_(0, data.seen.rows, self.strengths)
         self.items = torch.arange(data.num_items, device=data.device) + data.num_users
 
-    def weights(self, users: Tensor, shard: slice) -> Tensor:
+    def weights(self, users: Tensor, shard: slice | Tensor) -> Tensor:
         """Each user's share of the batch's edges."""
         counts = self.totals[users]
         return counts[shard] / counts.sum().clamp(min=FAINT)
@@ -138,28 +136,36 @@ class CatalogueObjective(GraphObjective):
         return self.recipe.loss(queries, positives, items, batch.weights)
 
 
-class SampledObjective(CatalogueObjective):
-    """The same, estimated from some of each user's items and some of the catalogue."""
+class GroupedObjective(CatalogueObjective):
+    """The same, where similar users share the items that they draw, and their own are exact."""
 
     def __init__(self, model: "GraphModel", data: Feedback, recipe: Recipe) -> None:
         super().__init__(model, data, recipe)
-        self.candidates = CandidateSampler(data.popularity)
+        self.replayable = False
+        self.prior = (data.popularity + 1).sqrt()
 
     def draw(self, examples: Tensor, shard: slice, generator: Generator) -> Users:
-        users, seen = examples[shard], self.own.adjacency
-        count = min(NUM_CANDIDATES, 4 * self.data.num_items)
-        candidates, log_q = self.candidates(count, generator)
-        ptr, edges, _ = sample_neighbours(seen, users, MAX_POSITIVES, generator)
-        items, places = seen.col[edges].unique(return_inverse=True)
-        adjacency = ops.Adjacency(ptr, places, len(items))
-        own = Block(adjacency, self.own.degree[items], self.strengths[edges])
-        nodes = torch.cat([users, self.items[candidates], self.items[items]])
-        weights = self.weights(examples, shard)
-        return Users(nodes, weights, self.sample(nodes, generator), own, log_q)
+        loss, table = self.recipe.loss, self.model.table.detach()
+        queries = loss.embed(table[examples]) / loss.fold_in_softmax()[0]
+        draws = self.prior, self.recipe.draws, bool(loss.cosine), generator
+        mine, slots, drawn, log_q = ops.draw_groups(
+            queries, table[self.data.num_users :], *draws, shard
+        )
+        users, items = examples[mine], self.items
+        if self.recipe.large:
+            seen = self.own.adjacency
+            ptr, edges, _ = sample_neighbours(seen, users, MAX_POSITIVES, generator)
+            needed = torch.cat([seen.col[edges], drawn.flatten()])
+            needed, places = needed.unique(return_inverse=True)
+            items, drawn = items[needed], places[len(edges) :].view_as(drawn)
+            own = self.own.along(ops.Adjacency(ptr, places[: len(edges)], len(items)), edges)
+        else:
+            own = self.own.select(users)
+        nodes, groups = torch.cat([users, items]), ops.Groups(slots, drawn, log_q, own.adjacency)
+        view = self.sample(nodes, generator)
+        return Users(nodes, self.weights(examples, mine), view, groups, own.mean_weights)
 
     def task_loss(self, x: Tensor, batch: Users) -> Tensor:
-        own, log_q = batch.own, batch.log_q
-        assert own is not None and log_q is not None
-        queries, candidates, items = x.split([len(batch.weights), len(log_q), len(own.degree)])
-        positives = ops.weighted_sum(own.adjacency, own.mean_weights.to(x.dtype), items)
-        return self.recipe.loss(queries, positives, candidates, batch.weights, log_q)
+        assert batch.groups is not None and batch.shares is not None
+        queries, items = x.split([len(batch.weights), batch.groups.own.num_sources])
+        return self.recipe.loss.grouped(queries, items, batch.groups, batch.weights, batch.shares)

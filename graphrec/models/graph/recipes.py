@@ -37,6 +37,8 @@ def graph_recipe(data: Feedback, loss: losses.Loss, large: bool | None, l2: floa
         steps, lr, decay = 300 if large else 100, 1e-2, 0.0
         epochs = math.ceil(steps / math.ceil(data.num_users / batch_size))
     epochs = max(epochs, 2)
+    grouped = not loss.pairwise and (large or (loss.is_softmax and data.num_items > 8192))
+    checks = math.ceil(epochs / CHECKS)
     return Recipe(
-        loss, epochs, lr, batch_size, decay, check_every=math.ceil(epochs / CHECKS), large=large
+        loss, epochs, lr, batch_size, decay, check_every=checks, large=large, draws=960 * grouped
     )

@@ -1,6 +1,7 @@
 """The Triton backend. :class:`graphrec.ops.backends.Kernels` says what each function does."""
 
 from graphrec.ops.cuda.dense import exponentiate, unit, unit_backward
+from graphrec.ops.cuda.grouped import group_gather, group_logits, group_scatter
 from graphrec.ops.cuda.sparse import (
     edge_score,
     edge_score_backward,
@@ -16,6 +17,9 @@ __all__ = [
     "edge_score",
     "edge_score_backward",
     "exponentiate",
+    "group_gather",
+    "group_logits",
+    "group_scatter",
     "logsumexp",
     "row_softmax",
     "row_softmax_backward",
