@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from graphrec.evaluation import Report, evaluate  # noqa: F401
     from graphrec.experiments import *  # noqa: F403
     from graphrec.models import *  # noqa: F403
+    from graphrec.models.sequential.padded import Padded  # noqa: F401
     from graphrec.serving import Recommender, load  # noqa: F401
     from graphrec.training import fit  # noqa: F401
 
@@ -38,8 +39,9 @@ _NAMES = {
     "data": "Interactions read",
     "models": "Model GraphModel LayeredModel "
     "AttentiveGCN MF HOPRec NGCF GCMC PinSage LightGCN XSimGCL "
-    "SequenceModel SASRec GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec "
+    "SequenceModel SASRec HSTU GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec "
     "Popularity BuyAgain EASE ChebyCF GFCF TransitionGraph AttributeKNN Blend Ranker",
+    "models.sequential.padded": "Padded",
     "serving": "Recommender load",
     "evaluation": "Report evaluate",
     "training": "fit",

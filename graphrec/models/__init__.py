@@ -40,7 +40,7 @@ _NAMES = {
     "graph.pinsage": "PinSage",
     "graph.xsimgcl": "XSimGCL",
     "ranker.model": "Ranker",
-    "sequential": "SequenceModel SASRec GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec",
+    "sequential": "SequenceModel SASRec HSTU GRU4Rec BERT4Rec S3Rec CL4SRec DuoRec",
     "vectors": "VectorModel",
 }
 

@@ -1,4 +1,4 @@
-"""What every sequence model has: an item table, a recipe, and scoring from a history."""
+"""How every sequence model is built, fitted and changed."""
 
 import copy
 from collections.abc import Callable
@@ -7,24 +7,20 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from graphrec import checks, losses, ops
-from graphrec.data.feedback import Feedback, Query, Sizes
-from graphrec.data.ragged import Ragged
+from graphrec import losses
+from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.added import Added
-from graphrec.models.base import Model, Rest, Space
+from graphrec.models.base import Rest, Space
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential import recipes
 from graphrec.models.sequential.layers import ItemTable, initial
+from graphrec.models.sequential.network import SequenceNetwork
 from graphrec.models.sequential.objectives import CANDIDATES, NextItem
-from graphrec.models.sequential.packing import Steps
-from graphrec.models.sequential.sequences import MASK, Windows
-
-#: Scoring encodes about this many numbers at a time: what suits the cache, or fills a GPU.
-SCORED_AT_ONCE, SCORED_AT_ONCE_ON_GPU = 2**18, 2**24
+from graphrec.models.sequential.sequences import Windows
 
 
-class SequenceModel(Model):
+class SequenceModel(SequenceNetwork):
     """Encodes the latest ``max_len`` items of a history, and scores each item against the result.
 
     A subclass gives :meth:`make_encoder`. It then trains to predict the next item at every
@@ -40,57 +36,17 @@ class SequenceModel(Model):
     default_loss: str = "cross-entropy"
     #: The epochs that the model needs, as a multiple of those of SASRec under the same loss.
     effort: float = 1.0
-    #: Whether inputs may hold ``MASK``.
-    masks: bool = False
-
-    #: The loss's ``embed``: whether it normalises, and its factor if that is not 1.
-    cosine: Tensor
-    embed_factor: Tensor | None
-    #: A loss whose ``embed`` does more than that, and the mark by which saved weights ask for it.
-    own_loss: losses.Loss | None = None
-    needs_loss: Tensor | None
-    catalogue: Tensor
-
-    def __init__(self, dim: int = 64, max_len: int = 50) -> None:
-        super().__init__()
-        self.dim = checks.whole("dim", dim)
-        self.max_len = checks.whole("max_len", max_len, minimum=2 if self.masks else 1)
 
     def make_encoder(self) -> nn.Module:
-        """A module from ``(x, age, at)`` to the outputs ``[len(at), dim]`` at the slots ``at``.
+        """:class:`Padded` around a module on ``[batch, length, dim]``; or, faster, a packed module.
 
+        That maps ``(x, age, at)`` to the outputs ``[len(at), dim]`` at the slots ``at``.
         ``x`` is ``[rows * width, dim]`` and ``age`` is ``[rows, width]``. A row holds several
         sequences end to end, each ending where the age is 0. A slot may depend only on itself and
         the earlier slots of its sequence, which ``packing.visible(age, causal=True)`` marks.
+        ``fit`` refuses an encoder that reads more.
         """
         raise NotImplementedError(f"{type(self).__name__} must define make_encoder")
-
-    def embed(self, items: Tensor) -> Tensor:
-        """``[rows * width, dim]``, the input vectors of packed ``items``."""
-        items = items.flatten()
-        if not self.masks:
-            return self.items(items)
-        return torch.where(items[:, None] == MASK, self.mask, self.items(items.clamp(min=0)))
-
-    def forward(self, items: Tensor, age: Tensor, at: Tensor) -> Tensor:
-        """The encoder's states at the slots ``at`` of a packed batch."""
-        return self.encoder(self.embed(items), age, at)
-
-    def queries(self, states: Tensor) -> Tensor:
-        """The history's side of a score."""
-        return states
-
-    def keys(self, items: Tensor | None = None) -> Tensor:
-        """The item's side of a score, for ``items`` or for all."""
-        return self.items(items)
-
-    def prompts(self, histories: Ragged) -> Ragged:
-        """What the encoder reads to predict the next item from its last state."""
-        return histories.tail(self.max_len)
-
-    def item_tables(self) -> dict[str, ItemTable]:
-        """The modules with a row for each item, by name."""
-        return {name: m for name, m in self.named_modules() if isinstance(m, ItemTable)}
 
     def scored_by(self, loss: losses.Loss) -> Self:
         """A copy to pass to ``load`` as ``model=``, if ``loss`` has an ``embed`` that is code."""
@@ -101,8 +57,6 @@ class SequenceModel(Model):
     def settings(self) -> dict[str, Any]:
         # A folder holds no code, so with such a loss the model counts as the caller's own.
         return super().settings() | ({} if self.own_loss is None else {"loss": self.own_loss})
-
-    # Fitting
 
     def recipe(self, data: Feedback, loss: str | losses.Loss | None, large: bool | None) -> Recipe:
         windows = Windows.of(data.histories, self.max_len + 1)
@@ -205,11 +159,6 @@ class SequenceModel(Model):
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [NextItem(self, data, recipe)]
 
-    @torch.no_grad()
-    def publish(self) -> None:
-        """Work out the item vectors once, so that no call to score has to."""
-        self.catalogue = self._scaled(self.keys().detach())
-
     def restore(self, state: dict[str, Tensor]) -> None:
         self.embed_factor, self.needs_loss = state.get("embed_factor"), state.get("needs_loss")
         if self.needs_loss is None:
@@ -232,36 +181,3 @@ class SequenceModel(Model):
 
     def space(self) -> Space:
         return {"lr": (5e-4, 1e-3, 2e-3, 4e-3)}
-
-    # Scoring
-
-    def item_vectors(self) -> Tensor:
-        return self.catalogue
-
-    def user_vectors(self, query: Query) -> Tensor:
-        """``[people, dim]``. With nothing to read, a person's vector is 0."""
-        prompts = self.prompts(query.histories)
-        if len(prompts) == 1 and len(prompts.values):
-            # One sequence is packed as it is.
-            age = torch.arange(len(prompts.values) - 1, -1, -1, device=prompts.values.device)
-            return self._scaled(self.queries(self(prompts.values[None], age[None], age[:1])))
-
-        vectors = self.catalogue.new_zeros(len(prompts), self.catalogue.shape[1])
-        people = prompts.lengths.nonzero()[:, 0]
-        if not len(people):
-            return vectors
-        prompts = prompts.select(people)
-        at_once = SCORED_AT_ONCE_ON_GPU if vectors.is_cuda else SCORED_AT_ONCE
-        step = prompts.ptr[:-1] // max(at_once // self.dim, self.max_len)
-        steps = Steps(step, int(step[-1]) + 1, torch.ones_like(step, dtype=torch.bool))
-        items, ages, (slots,) = steps.pack([prompts])
-        everyone = torch.arange(len(people), device=people.device)
-        (last,) = steps.deal(everyone, slots[prompts.ptr[1:] - 1])
-        states = torch.cat([self(*batch) for batch in zip(items, ages, last, strict=True)])
-        return vectors.index_copy_(0, people, self._scaled(self.queries(states)))
-
-    def _scaled(self, vectors: Tensor) -> Tensor:
-        if self.own_loss is not None:
-            return self.own_loss.embed(vectors)
-        vectors = ops.unit(vectors) if self.cosine else vectors
-        return vectors if self.embed_factor is None else self.embed_factor * vectors

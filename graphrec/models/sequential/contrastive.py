@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged
 from graphrec.models.objective import Recipe
-from graphrec.models.sequential.base import SequenceModel
+from graphrec.models.sequential.network import SequenceNetwork
 from graphrec.models.sequential.objectives import Batch, Columns, NextItem
 from graphrec.models.sequential.packing import Steps
 from graphrec.models.sequential.sequences import Windows
@@ -28,7 +28,9 @@ class Contrastive(NextItem):
     all views, because each is a negative for all others.
     """
 
-    def __init__(self, model: SequenceModel, data: Feedback, recipe: Recipe, weight: float) -> None:
+    def __init__(
+        self, model: SequenceNetwork, data: Feedback, recipe: Recipe, weight: float
+    ) -> None:
         super().__init__(model, data, recipe)
         self.weight = weight
 

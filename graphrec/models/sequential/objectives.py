@@ -4,20 +4,21 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
 
 from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged, spans
+from graphrec.models.features import Describer
 from graphrec.models.objective import Objective, Recipe
+from graphrec.models.sequential.leaks import require_causal
+from graphrec.models.sequential.network import SequenceNetwork
 from graphrec.models.sequential.packing import Steps
+from graphrec.models.sequential.padded import Padded
 from graphrec.models.sequential.sequences import Windows, uniform
 from graphrec.sampling import CandidateSampler, UnseenSampler, below, seeded
-
-if TYPE_CHECKING:
-    from graphrec.models.sequential.base import SequenceModel
 
 #: About this many items are packed at a time, which bounds the memory that an epoch takes.
 PACKED_AT_ONCE = 2**20
@@ -41,11 +42,12 @@ class SequenceObjective(Objective):
 
     published = ("catalogue",)
 
-    def __init__(self, model: "SequenceModel", data: Feedback, recipe: Recipe, length: int) -> None:
+    def __init__(self, model: SequenceNetwork, data: Feedback, recipe: Recipe, length: int) -> None:
         self.model, self.data, self.recipe = model, data, recipe
         self.windows = Windows.of(data.histories, length)
         self.steps_per_epoch = math.ceil(len(self.windows.users) / recipe.batch_size)
-        self.replayable = not recipe.large and model.items.describer is None
+        shapes_vary = any(isinstance(part, Padded | Describer) for part in model.modules())
+        self.replayable = not recipe.large and not shapes_vary
         self.padded = self.replayable and data.device.type == "cuda"
         for table in model.item_tables().values():
             table.sparse = recipe.large
@@ -161,10 +163,11 @@ class NextItem(SequenceObjective):
     """
 
     def __init__(
-        self, model: "SequenceModel", data: Feedback, recipe: Recipe, skip: float = 0.0
+        self, model: SequenceNetwork, data: Feedback, recipe: Recipe, skip: float = 0.0
     ) -> None:
         super().__init__(model, data, recipe, model.max_len + 1)
-        self.skip = skip
+        require_causal(model)
+        self.skip, self.tokens = skip, model.tokens(data.histories).values
 
     @cached_property
     def next_answer(self) -> Tensor | None:
@@ -178,7 +181,7 @@ class NextItem(SequenceObjective):
         """The windows without their last items, and the target of each item that is left."""
         histories = self.data.histories
         ptr, positions = spans(windows.starts, windows.lengths - 1)
-        inputs, ahead = Ragged(ptr, histories.values[positions]), positions + 1
+        inputs, ahead = Ragged(ptr, self.tokens[positions]), positions + 1
         last = (histories.ptr[windows.users + 1] - 1)[inputs.rows]
         if self.skip:
             skipped = (-uniform(ahead, generator)).log1p() / math.log(self.skip)

@@ -74,14 +74,16 @@ class Steps:
         height = _round_up(int(rows.max())) if self.padded else int(rows.max())
 
         # The last cell takes the values of other workers' sequences.
-        cells = lengths.new_zeros(2, self.count * height * width + 1)
+        size, shape = self.count * height * width, (self.count, height, width)
+        tokens = lengths.new_zeros(size + 1, *groups[0].values.shape[1:])
+        later = lengths.new_zeros(size + 1)
         slots = []
         for group, start, length in zip(groups, starts, lengths, strict=True):
             slots.append(start[group.rows] + places(group))
             cell = self.step[group.rows] * (height * width) + slots[-1]
-            cell = cell.masked_fill(length[group.rows] == 0, cells.shape[1] - 1)
-            cells[0, cell], cells[1, cell] = group.values, ages(group)
-        items, age = (list(grid) for grid in cells[:, :-1].view(2, self.count, height, width))
+            cell = cell.masked_fill(length[group.rows] == 0, size)
+            tokens[cell], later[cell] = group.values, ages(group)
+        items, age = (list(cells[:-1].unflatten(0, shape)) for cells in (tokens, later))
         if not self.padded:
             items = [grid[:used] for grid, used in zip(items, rows, strict=True)]
             age = [grid[:used] for grid, used in zip(age, rows, strict=True)]

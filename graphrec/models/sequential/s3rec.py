@@ -98,6 +98,8 @@ class Tasks(nn.Module):
 class FineTuning(NextItem):
     """Next-item training, which has no use for the maps of the tasks."""
 
+    model: S3Rec
+
     def parameters(self) -> list[nn.Parameter]:
         return list(self.model.inheritable().values())
 

@@ -14,7 +14,7 @@ from graphrec.models.sequential import cl4srec, contrastive, sequences
 from graphrec.models.sequential.packing import Steps
 from graphrec.sampling import seeded
 
-NAMES = ["SASRec", "GRU4Rec", "BERT4Rec", "S3Rec", "CL4SRec", "DuoRec"]
+NAMES = ["SASRec", "HSTU", "GRU4Rec", "BERT4Rec", "S3Rec", "CL4SRec", "DuoRec"]
 
 
 def with_attributes(log):
