@@ -15,13 +15,18 @@ def require_causal(model: SequenceNetwork) -> None:
     # Two rows of sequences of two items.
     age = (torch.arange(width - 1, -1, -1, device=model.device) % 2).repeat(2, 1)
     ends = age.flatten() + torch.arange(age.numel(), device=age.device)
-    if any(_reads_others(model, age, ends == end) for end in (ends[0], ends[-1])):
+    training = model.training
+    model.eval()
+    mixes = any(_reads_others(model, age, ends == end) for end in (ends[0], ends[-1]))
+    peeks = _reads_others(model, age, age.flatten() > 0)
+    model.train(training)
+    if mixes:
         raise ValueError(
             f"the encoder of {name} mixes users: a state changes with the other sequences of its "
             "batch. A packed row holds several of them, so write the encoder on [batch, length, "
             "dim] tensors, batch first, and have make_encoder return Padded(encoder)"
         )
-    if _reads_others(model, age, age.flatten() > 0):
+    if peeks:
         raise ValueError(
             f"the encoder of {name} peeks at its target: a state changes with a later item. "
             "Let each position read only itself and earlier ones, as under a causal mask"
