@@ -10,7 +10,7 @@ from graphrec.ops.dense import dropout, linear, some_rows, unit
 from graphrec.ops.grouped import grouped_softmax
 from graphrec.ops.groups import Groups, draw_groups
 from graphrec.ops.precision import double, widest
-from graphrec.ops.sparse import edge_score, row_softmax, weighted_sum
+from graphrec.ops.sparse import edge_dot, edge_score, row_softmax, weighted_sum
 
 __all__ = [
     "Adjacency",
@@ -19,6 +19,7 @@ __all__ = [
     "double",
     "draw_groups",
     "dropout",
+    "edge_dot",
     "edge_score",
     "grouped_softmax",
     "has_bfloat16",

@@ -19,6 +19,10 @@ def edge_score(graph: Adjacency, p: Tensor, q: Tensor, w: Tensor, slope: float) 
     return F.leaky_relu(p.index_select(0, graph.row) + q.index_select(0, graph.col), slope) @ w
 
 
+def edge_dot(graph: Adjacency, p: Tensor, q: Tensor) -> Tensor:
+    return (p.index_select(0, graph.row) * q.index_select(0, graph.col)).sum(1)
+
+
 def row_softmax(graph: Adjacency, logits: Tensor) -> Tensor:
     floor = logits.new_full((graph.num_rows,), torch.finfo(logits.dtype).min)
     peak = floor.scatter_reduce(0, graph.row, logits.detach(), "amax")

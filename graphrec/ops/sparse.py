@@ -1,4 +1,4 @@
-"""The three operations on a graph. None holds a vector for each edge."""
+"""The operations on a graph. None holds a vector for each edge."""
 
 from typing import Any
 
@@ -49,6 +49,25 @@ def edge_score(graph: Adjacency, p: Tensor, q: Tensor, w: Tensor, slope: float) 
     if backend := kernels(p, q, w):
         return _EdgeScore.apply(p, q, w, slope, graph, backend)
     return formulas.edge_score(graph, p, q, w, slope)
+
+
+def edge_dot(graph: Adjacency, p: Tensor, q: Tensor) -> Tensor:
+    r"""For each edge, the dot product of its two ends.
+
+    .. math:: y_{(r, s)} = p_r \cdot q_s
+
+    Args:
+        p: ``[rows, dim]``.
+        q: ``[sources, dim]``.
+
+    Returns:
+        ``[edges]``.
+    """
+    expect_shape("p", p, graph.num_rows, p.shape[-1])
+    expect_shape("q", q, graph.num_sources, p.shape[-1])
+    if backend := kernels(p, q):
+        return _EdgeDot.apply(p, q, graph, backend)
+    return formulas.edge_dot(graph, p, q)
 
 
 def row_softmax(graph: Adjacency, logits: Tensor) -> Tensor:
@@ -113,6 +132,23 @@ class _EdgeScore(Function):
         grad_p, w_by_p = one_end(ctx.graph, grad, p, q, w, ctx.slope)
         grad_q, w_by_q = one_end(by_source, grad.index_select(0, order), q, p, w, ctx.slope)
         return grad_p, grad_q, w_by_p + w_by_q, None, None, None
+
+
+class _EdgeDot(Function):
+    """It is the gradient of a weighted sum's weights, and its own gradients are weighted sums."""
+
+    @staticmethod
+    def forward(ctx: Any, p: Tensor, q: Tensor, graph: Adjacency, backend: Kernels) -> Tensor:
+        ctx.graph, ctx.backend = graph, backend
+        ctx.save_for_backward(p, q)
+        return backend.weighted_sum_backward(graph, p.new_zeros(len(graph.col)), q, p)[0]
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (p, q), (by_source, order) = ctx.saved_tensors, ctx.graph.transposed
+        grad_q = ctx.backend.weighted_sum(by_source, grad.index_select(0, order), p)
+        return ctx.backend.weighted_sum(ctx.graph, grad, q), grad_q, None, None
 
 
 class _RowSoftmax(Function):

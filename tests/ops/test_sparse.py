@@ -74,6 +74,14 @@ def test_edge_score(matches, device, name, width):
     )
 
 
+@pytest.mark.parametrize(("name", "width"), CASES)
+def test_edge_dot(matches, device, name, width):
+    mask = MASKS[name]
+    graph = graph_of(mask, device)
+    ends = (torch.randn(count, width) for count in mask.shape)
+    matches(lambda p, q: ops.edge_dot(graph, p, q), lambda p, q: (p @ q.T)[mask], *ends)
+
+
 @pytest.mark.parametrize("name", MASKS)
 def test_row_softmax(matches, device, name):
     mask = MASKS[name]

@@ -51,22 +51,17 @@ class WalkObjective(PairObjective):
 
     model: HOPRec
 
-    def draw(self, examples: Tensor, shard: slice, generator: Generator) -> Pairs:
+    def items(self, users: Tensor, own: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
         model, first_item = self.model, self.data.num_users
-        users, items = self.data.seen.rows[examples], self.data.seen.values[examples] + first_item
-        walks = random_walks(self.graph.adjacency, items, 2 * (model.hops - 1), generator)
+        steps = 2 * (model.hops - 1)
+        walks = random_walks(self.graph.adjacency, own + first_item, steps, generator)
         negatives, exists = self.unseen(users.expand(model.negatives, -1).contiguous(), generator)
-        nodes = torch.cat([users.unsqueeze(0), walks[::2], negatives + first_item])
-        nodes = nodes[:, shard].flatten()
-        return Pairs(
-            nodes, exists[0, shard] * self.weights(examples, shard), self.sample(nodes, generator)
-        )
+        return torch.cat([walks[::2] - first_item, negatives]), exists[0]
 
     def task_loss(self, x: Tensor, batch: Pairs) -> Tensor:
         hops, negatives, loss = self.model.hops, self.model.negatives, self.recipe.loss
         assert isinstance(loss, PairwiseLoss)
-        users, items = x.view(1 + hops + negatives, -1, x.shape[1]).split([1, hops + negatives])
-        positive, negative = (users * items).sum(-1).split([hops, negatives])
+        positive, negative = self.scores(x, batch, hops + negatives).split([hops, negatives])
         positive = positive.unsqueeze(1)
         per_hop = 1 / torch.arange(1, hops + 1, device=x.device).view(-1, 1, 1)
         gate = positive - negative <= per_hop

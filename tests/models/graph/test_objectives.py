@@ -55,9 +55,11 @@ def assert_same_loss(actual, expected, model, tolerance=1e-4):
     torch.testing.assert_close(gradients[0].to_dense(), gradients[1], rtol=0, atol=tolerance)
 
 
-def test_multi_task_bpr_is_the_mean_over_the_levels(data):
+@pytest.mark.parametrize("batch_size", [16, 200])
+def test_multi_task_bpr_is_the_mean_over_the_levels(data, batch_size):
     model = gr.AttentiveGCN(8, tasks=3)
-    objective = objective_of(model, data, "bpr")
+    objective = objective_of(model, data, "bpr", batch_size=batch_size)
+    assert objective.in_place == (batch_size == 200)
     batch = next(objective.batches(0))
     expected = sum(bpr(x, batch.nodes) for x in levels_of(model, data)) / 3
     assert_same_loss(objective.loss(batch), expected, model)
@@ -73,7 +75,7 @@ def test_multi_task_bpr_is_the_mean_over_the_levels(data):
     ],
     ids=["NGCF", "LightGCN", "GCMC", "stock"],
 )
-@pytest.mark.parametrize("batch_size", [3, 16])
+@pytest.mark.parametrize("batch_size", [3, 16, 200])
 def test_single_task_models_use_their_papers_readout(model, readout, batch_size, data):
     objective = objective_of(model, data, "bpr", batch_size=batch_size)
     batch, vectors = next(objective.batches(0)), readout(levels_of(model, data))
@@ -125,9 +127,10 @@ def test_sampled_softmax_estimates_the_whole_one(data, monkeypatch):
     torch.testing.assert_close(*losses, rtol=0.01, atol=0)
 
 
-def test_hoprec_gates_and_weights_each_hop(data):
+@pytest.mark.parametrize("batch_size", [16, 60])
+def test_hoprec_gates_and_weights_each_hop(data, batch_size):
     model = gr.HOPRec(4, hops=2, negatives=3)
-    objective = objective_of(model, data, "bpr")
+    objective = objective_of(model, data, "bpr", batch_size=batch_size)
     batch, seen, total = next(objective.batches(0)), seen_matrix(data), 0
     for user, first, second, *negatives in batch.nodes.view(6, -1).T.tolist():
         assert (seen[:, first - data.num_users] * seen[:, second - data.num_users]).any()
