@@ -3,11 +3,12 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch_geometric.utils import softmax
 
 from graphrec import checks, ops
 from graphrec.nn.block import Block
-from graphrec.nn.conv import SLOPE, Conv
+from graphrec.nn.conv import SLOPE, Channels, Conv
 from graphrec.nn.dense import Dense
 
 
@@ -34,7 +35,7 @@ class AttentiveConv(Conv):
 
     def __init__(
         self,
-        in_channels: int,
+        in_channels: Channels,
         out_channels: int,
         attention_channels: int = 64,
         edge_dropout: float = 0.0,
@@ -44,12 +45,13 @@ class AttentiveConv(Conv):
         super().__init__()
         self.in_channels, self.out_channels = in_channels, out_channels
         self.edge_dropout = checks.within("edge_dropout", edge_dropout, 0, 1)
-        if residual and in_channels != out_channels:
+        width = self.takes(in_channels)
+        if residual and width not in (-1, out_channels):
             raise ValueError("a residual path needs in_channels equal to out_channels")
         self.residual = residual
-        self.hidden = Dense(2 * in_channels, attention_channels)
+        self.hidden = Dense.of(2 * width, attention_channels)
         self.logit = Dense(attention_channels, 1)
-        self.transform = Dense(in_channels, out_channels, bias=False)
+        self.transform = Dense.of(width, out_channels, bias=False)
         self.read_edges(edge_dim)
 
     def read_edges(self, edge_dim: int) -> None:
@@ -71,7 +73,8 @@ class AttentiveConv(Conv):
         if block.weight is None:
             counts = torch.zeros(len(graph.col), device=graph.col.device)
         else:
-            counts = block.weight.log()
+            absent = block.weight == 0  # The logarithm would give these a gradient of NaN.
+            counts = block.weight.masked_fill(absent, 1).log().masked_fill(absent, -torch.inf)
         if self.edge is not None and block.edge_attr is not None:
             counts = counts + block.edge_attr.to(self.edge.dtype) @ self.edge
         if self.training and self.edge_dropout:
@@ -80,11 +83,11 @@ class AttentiveConv(Conv):
         return counts
 
     def message(  # type: ignore[override]  # PyG passes whichever arguments are named here.
-        self, x_i: Tensor, x_j: Tensor, weight: Tensor, block: Block
+        self, x_i: Tensor, x_j: Tensor, weight: Tensor, index: Tensor, size_i: int
     ) -> Tensor:
         hidden = F.leaky_relu(self.hidden(torch.cat([x_i, x_j], dim=-1)), SLOPE)
         logits = F.leaky_relu(self.logit(hidden), SLOPE) + weight.unsqueeze(-1)
-        return softmax(logits, block.adjacency.row, num_nodes=block.adjacency.num_rows) * x_j
+        return softmax(logits, index, num_nodes=size_i) * x_j
 
     def message_and_aggregate(
         self, edge_index: Tensor, x: tuple[Tensor, Tensor], weight: Tensor, block: Block
@@ -99,6 +102,8 @@ class AttentiveConv(Conv):
 
     def _ends(self, x: Tensor, block: Block) -> tuple[Tensor, Tensor]:
         """:math:`P` of the targets and :math:`Q` of the sources."""
+        if is_lazy(self.hidden.weight):
+            self.hidden(x.new_empty(0, 2 * x.shape[1]))
         of_target, of_source = self.hidden.weight.chunk(2, dim=1)
         if 2 * block.adjacency.num_rows < len(x):
             return ops.linear(_own(x, block), of_target, self.hidden.bias), ops.linear(x, of_source)

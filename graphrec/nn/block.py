@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from graphrec.data.ragged import offsets
-from graphrec.ops import Adjacency
+from graphrec.ops.adjacency import Adjacency, derived
 
 if TYPE_CHECKING:
     from torch_geometric import EdgeIndex
@@ -29,6 +28,7 @@ class Block:
         targets: Each target's number among the sources; ``None`` if every source is a target.
         fused: Whether layers take their fused path, where it has kernels.
         edge_attr: ``[edges, features]``, for layers that read them. A self-loop's are 0.
+        origin: ``[edges]``, each one's place in the list that it was sorted from, if that is known.
     """
 
     adjacency: Adjacency
@@ -37,6 +37,7 @@ class Block:
     targets: Tensor | None = None
     fused: bool = True
     edge_attr: Tensor | None = None
+    origin: Tensor | None = None
 
     @classmethod
     def from_edges(
@@ -48,11 +49,30 @@ class Block:
         edge_attr: Tensor | None = None,
     ) -> "Block":
         """The graph with an edge from each of ``sources`` to each of ``targets``, pairwise."""
-        order, degree = targets.argsort(stable=True), torch.bincount(targets, minlength=num_nodes)
-        adjacency = Adjacency(offsets(degree), sources[order].long(), num_nodes)
-        if weight is not None:
-            degree = weight.new_zeros(num_nodes).index_add_(0, targets, weight)
-        return cls(adjacency, degree, weight, edge_attr=edge_attr).along(adjacency, order)
+        order, counts = targets.argsort(stable=True), _degrees(targets, num_nodes)
+        adjacency = Adjacency(offsets(counts), sources[order].long(), num_nodes)
+        degree = counts if weight is None else _degrees(targets, num_nodes, weight)
+        unsorted = cls(adjacency, degree, weight, edge_attr=edge_attr)
+        return replace(unsorted.along(adjacency, order), origin=order)
+
+    @classmethod
+    def between(
+        cls,
+        sources: Tensor,
+        targets: Tensor,
+        sizes: Sequence[int],
+        weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+    ) -> "Block":
+        """Edges from one set of nodes to another, which is numbered after it."""
+        first, count = sizes[0], sum(sizes)
+        whole = cls.from_edges(sources, targets + first, count, weight, edge_attr)
+        return replace(
+            whole,
+            adjacency=Adjacency(whole.adjacency.ptr[first:], whole.adjacency.col, count),
+            degree=whole.degree + _degrees(sources, count, weight),
+            targets=torch.arange(first, count, device=targets.device),
+        )
 
     @classmethod
     def bipartite(
@@ -65,9 +85,8 @@ class Block:
             columns: The pairs' ``weight`` and ``edge_attr``.
         """
         items, both = items + sizes[0], (x if x is None else torch.cat([x, x]) for x in columns)
-        return cls.from_edges(
-            torch.cat([items, users]), torch.cat([users, items]), sum(sizes), *both
-        )
+        ends = torch.cat([items, users]), torch.cat([users, items])
+        return replace(cls.from_edges(*ends, sum(sizes), *both), origin=None)
 
     @classmethod
     def from_hetero(cls, graph: "HeteroData") -> "Block":
@@ -81,7 +100,7 @@ class Block:
         weight, attr = (
             x if x is None else x.index_select(0, edges) for x in (self.weight, self.edge_attr)
         )
-        return replace(self, adjacency=adjacency, weight=weight, edge_attr=attr)
+        return replace(self, adjacency=adjacency, weight=weight, edge_attr=attr, origin=None)
 
     def select(self, nodes: Tensor) -> "Block":
         """The part of a whole graph that leads to ``nodes``."""
@@ -91,22 +110,36 @@ class Block:
         """The targets' rows of ``x``, which has a row for each source."""
         return x if self.targets is None else x.index_select(0, self.targets)
 
-    @cached_property
+    def as_given(self, x: Tensor) -> Tensor:
+        """``x [..., edges]`` in the order in which the edges were given, then any self-loops."""
+        if self.origin is None:
+            raise ValueError(
+                "an explainer's mask cannot be matched to this Block's edges: "
+                "pass the layer an edge_index, or Block.from_edges of one"
+            )
+        return x.index_select(-1, self.origin.argsort())
+
+    @derived
     def edge_index(self) -> Tensor:
         """``[2, edges]``: sources and targets, both by their numbers among the sources."""
         row = self.adjacency.row
         return torch.stack([self.adjacency.col, row if self.targets is None else self.targets[row]])
 
-    @cached_property
+    @derived
+    def local_index(self) -> Tensor:
+        """``[2, edges]``: sources, and the rows of their targets."""
+        graph = self.adjacency
+        return self.edge_index if self.targets is None else torch.stack([graph.col, graph.row])
+
+    @derived
     def sorted_index(self) -> "EdgeIndex":
-        """The edges from sources to rows, in the form for which PyG takes the fused path."""
+        """:attr:`local_index` in the form for which PyG takes the fused path."""
         from torch_geometric import EdgeIndex
 
-        graph = self.adjacency
-        edges = self.edge_index if self.targets is None else torch.stack([graph.col, graph.row])
-        return EdgeIndex(edges, sparse_size=(graph.num_sources, graph.num_rows), sort_order="col")
+        size = self.adjacency.num_sources, self.adjacency.num_rows
+        return EdgeIndex(self.local_index, sparse_size=size, sort_order="col")
 
-    @cached_property
+    @derived
     def looped(self) -> "Block":
         """The same with an edge from each target to itself, as the last of its row."""
         graph = self.adjacency
@@ -115,28 +148,34 @@ class Block:
         col = ptr.new_empty(len(graph.col) + graph.num_rows)
         col[moved] = graph.col
         col[ptr[1:] - 1] = self.at_targets(torch.arange(graph.num_sources, device=ptr.device))
-        weight, attr = self.weight, self.edge_attr
+        weight, attr, origin = self.weight, self.edge_attr, self.origin
         if weight is not None:
             weight = weight.new_ones(len(col)).index_copy(0, moved, weight)
         if attr is not None:
             attr = attr.new_zeros(len(col), attr.shape[1]).index_copy_(0, moved, attr)
+        if origin is not None:
+            loops = torch.arange(len(graph.col), len(col), device=ptr.device)
+            origin = col.index_copy(0, torch.cat([moved, ptr[1:] - 1]), torch.cat([origin, loops]))
         adjacency = Adjacency(ptr, col, graph.num_sources)
-        return replace(
-            self, adjacency=adjacency, degree=self.degree + 1, weight=weight, edge_attr=attr
-        )
+        return Block(adjacency, self.degree + 1, weight, self.targets, self.fused, attr, origin)
 
-    @cached_property
+    @derived
     def mean_weights(self) -> Tensor:
         r"""Edge weights that sum to 1 in each row: :math:`D^{-1} A`."""
         graph = self.adjacency
         if self.weight is None:
             return graph.lengths.reciprocal()[graph.row]
-        totals = self.weight.new_zeros(graph.num_rows).index_add(0, graph.row, self.weight)
-        return self.weight / totals[graph.row]
+        totals = _degrees(graph.row, graph.num_rows, self.weight)
+        return self.weight / totals.masked_fill(totals == 0, 1)[graph.row]
 
-    @cached_property
+    @derived
     def symmetric_weights(self) -> Tensor:
         r"""Edge weights :math:`D^{-1/2} A D^{-1/2}`, with 0 for a degree of 0."""
-        scale = self.degree.rsqrt().nan_to_num(posinf=0.0)
+        scale = self.degree.masked_fill(self.degree == 0, 1).rsqrt() * (self.degree != 0)
         weights = self.at_targets(scale)[self.adjacency.row] * scale[self.adjacency.col]
         return weights if self.weight is None else weights * self.weight
+
+
+def _degrees(ends: Tensor, num_nodes: int, weight: Tensor | None = None) -> Tensor:
+    weight = ends.new_ones(()).expand(len(ends)) if weight is None else weight
+    return weight.new_zeros(num_nodes).index_add(0, ends, weight)

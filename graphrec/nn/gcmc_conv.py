@@ -5,7 +5,7 @@ from torch import Tensor
 
 from graphrec import checks, ops
 from graphrec.nn.block import Block
-from graphrec.nn.conv import SLOPE, Conv
+from graphrec.nn.conv import SLOPE, Channels, Conv
 from graphrec.nn.dense import Dense
 
 
@@ -24,14 +24,20 @@ class GCMCConv(Conv):
             original's other form. It keeps an item's popularity, and ranks far better under BPR.
     """
 
+    reads_targets = False
+
     def __init__(
-        self, in_channels: int, out_channels: int, dropout: float = 0.1, symmetric: bool = False
+        self,
+        in_channels: Channels,
+        out_channels: int,
+        dropout: float = 0.1,
+        symmetric: bool = False,
     ) -> None:
         super().__init__()
         self.in_channels, self.out_channels = in_channels, out_channels
         self.dropout = checks.within("dropout", dropout, 0, 1)
         self.symmetric = symmetric
-        self.transform = Dense(in_channels, out_channels)
+        self.transform = Dense.of(self.takes(in_channels), out_channels)
         self.output = Dense(out_channels, out_channels)
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:

@@ -18,6 +18,8 @@ class LightConv(Conv):
             each output moves this far in a random direction within its own orthant.
     """
 
+    reads_targets = False
+
     def __init__(self, noise: float = 0.0) -> None:
         super().__init__()
         self.noise = checks.within("noise", noise)

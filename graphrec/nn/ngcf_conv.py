@@ -5,7 +5,7 @@ from torch import Tensor
 
 from graphrec import checks, ops
 from graphrec.nn.block import Block
-from graphrec.nn.conv import SLOPE, Conv
+from graphrec.nn.conv import SLOPE, Channels, Conv
 from graphrec.nn.dense import Dense
 
 
@@ -22,12 +22,13 @@ class NGCFConv(Conv):
 
     self_loops = True
 
-    def __init__(self, in_channels: int, out_channels: int, dropout: float = 0.1) -> None:
+    def __init__(self, in_channels: Channels, out_channels: int, dropout: float = 0.1) -> None:
         super().__init__()
         self.in_channels, self.out_channels = in_channels, out_channels
         self.dropout = checks.within("dropout", dropout, 0, 1)
-        self.transform = Dense(in_channels, out_channels)
-        self.interact = Dense(in_channels, out_channels)
+        width = self.takes(in_channels)
+        self.transform = Dense.of(width, out_channels)
+        self.interact = Dense.of(width, out_channels)
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
         mean = self.gather(x, block, block.mean_weights)

@@ -2,12 +2,25 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from graphrec.data.ragged import spans
+
+T = TypeVar("T")
+
+
+class derived(cached_property[T]):
+    """A cached property without Python 3.11's lock, which ``torch.compile`` cannot trace."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = self.func(instance)
+        object.__setattr__(instance, self.func.__name__, value)
+        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +43,7 @@ class Adjacency:
 
     def __post_init__(self) -> None:
         # Kernels read wherever the structure points. On other devices, a check would have to wait.
-        if not self.col.is_cpu:
+        if not self.col.is_cpu or torch.compiler.is_compiling():
             return
         ptr, col = self.ptr.numpy(), self.col.numpy()
         if ptr[0] != 0 or ptr[-1] != len(col) or (ptr[1:] < ptr[:-1]).any():
@@ -42,17 +55,17 @@ class Adjacency:
     def num_rows(self) -> int:
         return len(self.ptr) - 1
 
-    @cached_property
+    @derived
     def lengths(self) -> Tensor:
         """The number of edges in each row."""
         return self.ptr.diff()
 
-    @cached_property
+    @derived
     def row(self) -> Tensor:
         """The row of each edge."""
         return torch.repeat_interleave(self.lengths, output_size=len(self.col))
 
-    @cached_property
+    @derived
     def transposed(self) -> tuple["Adjacency", Tensor]:
         """The same edges grouped by source, and the position here of each edge there."""
         if self.col.is_cpu:

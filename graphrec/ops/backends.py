@@ -93,7 +93,7 @@ def _runs_triton(device: torch.device) -> bool:
 def kernels(*tensors: Tensor) -> Kernels | None:
     """The backend for an operation on ``tensors``, or ``None`` if it must run in plain torch."""
     device = tensors[0].device
-    if getattr(_state, "plain", False):
+    if torch.compiler.is_compiling() or getattr(_state, "plain", False):
         return None
     if any(tensor.dtype != torch.float32 or tensor.device != device for tensor in tensors):
         return None

@@ -189,9 +189,8 @@ def test_attention_adds_a_term_for_each_edges_features(matrix, fused):
     conv.edge.data.normal_()
     features, targets, sources = torch.randn(NODES, NODES, 3), *matrix.nonzero().T
     edges = torch.stack([sources, targets])
-    found = conv(
-        x, EdgeIndex(edges, sort_order="col") if fused else edges, features[targets, sources]
-    )
+    graph = EdgeIndex(edges, sort_order="col") if fused else edges
+    found = conv(x, graph, edge_attr=features[targets, sources])
 
     pairs = torch.cat([x[:, None].expand(-1, NODES, -1), x[None].expand(NODES, -1, -1)], dim=-1)
     logits = leaky(affine(conv.logit, leaky(affine(conv.hidden, pairs)))).squeeze(-1)
