@@ -23,15 +23,15 @@ def as_block(
         if len(sizes) > 1 or weight is not None or attr is not None:
             raise ValueError("a Block has its own targets, weights and features: pass it one x")
         return graph
-    fused = is_torch_sparse_tensor(graph)
-    if fused:
-        edges, values = to_edge_index(graph)
-        graph, weight = edges.flip(0), values if weight is None else weight
+    edges: Tensor = graph
+    if fused := is_torch_sparse_tensor(graph):
+        entries, values = to_edge_index(graph)
+        edges, weight = entries.flip(0), values if weight is None else weight
     elif isinstance(graph, EdgeIndex):
-        fused, graph = graph.is_sorted_by_col, graph.as_tensor()
+        fused, edges = graph.is_sorted_by_col, graph.as_tensor()
     if not torch.compiler.is_compiling():  # The kernels check no bounds, but compiled code does.
-        _check(graph, sizes, weight, attr)
-    sources, targets = graph.long().unbind()
+        _check(edges, sizes, weight, attr)
+    sources, targets = edges.long().unbind()
     weight = None if weight is None else weight.to(x.dtype)
     if len(sizes) > 1:
         return replace(Block.between(sources, targets, sizes, weight, attr), fused=fused)
