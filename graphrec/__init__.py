@@ -45,7 +45,7 @@ _NAMES = {
     "serving": "Recommender load",
     "evaluation": "Report evaluate",
     "training": "fit",
-    "experiments": "auto compare tune data_efficiency sharpness loss_landscape",
+    "experiments": "auto check_model compare tune data_efficiency sharpness loss_landscape",
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 

@@ -52,20 +52,19 @@ MODELS = {
     "CL4SRec": (lambda: gr.CL4SRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
     "DuoRec": (lambda: gr.DuoRec(16, layers=1, dropout=0.1), {"epochs": 6, "lr": 1e-2}),
 }
-# Closed-form members need no training, and may take all of the weight.
-TRAINED = [n for n, (make, how) in MODELS.items() if how and not hasattr(make(), "members")]
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 each_model = pytest.mark.parametrize("name", MODELS)
 
 
-def fitted(name, *logs, **changes):
+def checked(name, log, **changes):
     make, arguments = MODELS[name]
-    return gr.fit(make(), *logs, **{"device": "cpu"} | arguments | changes)
+    return gr.check_model(make(), log, **arguments | changes)
 
 
 def briefly(name, *logs, **changes):
-    return fitted(name, *logs, **{"epochs": 2} | changes)
+    make, arguments = MODELS[name]
+    return gr.fit(make(), *logs, **arguments | {"device": "cpu", "epochs": 2} | changes)
 
 
 def log_of(**histories):
@@ -75,8 +74,8 @@ def log_of(**histories):
 
 
 @pytest.fixture(scope="module")
-def trained(planted):
-    return cache(lambda name, device: fitted(name, *planted[:2], device=device))
+def trained(planted_log):
+    return cache(lambda name, device: checked(name, planted_log, device=device))
 
 
 @pytest.fixture(params=DEVICES)
@@ -84,21 +83,9 @@ def rec(request, name, trained):
     return trained(name, request.param)
 
 
-def assert_gain_over_untrained(name, rec, train):
-    """A spectral start is as good as any model on the held-out rows, so training rows judge."""
-    untrained = fitted(name, train, epochs=1, lr=1e-12, device=rec.model.device)
-    before, after = (
-        gr.evaluate(one.recommend(k=10, exclude_seen=False), train, k=10)["ndcg@10"]
-        for one in (untrained, rec)
-    )
-    assert after > before + 0.015, "no gain"
-
-
 @each_model
-def test_learns_planted_structure_better_than_popularity_and_its_start(name, rec, planted):
+def test_passes_check_model_and_beats_a_count_of_users(name, rec, planted):
     train, val, test = planted
-    if name in TRAINED:
-        assert_gain_over_untrained(name, rec, train)
     counts = train.to_frame().groupby("item")["user"].nunique().sort_values(ascending=False)
     seen = (train + val).to_frame().groupby("user")["item"].agg(set)
     hits = [
@@ -112,10 +99,10 @@ def test_learns_planted_structure_better_than_popularity_and_its_start(name, rec
         assert score > 1.2 * np.mean(hits)
 
 
-@pytest.mark.parametrize("name", TRAINED)
-def test_a_model_that_does_not_learn_fails_that_check(name, planted):
-    with pytest.raises(AssertionError, match="no gain"):
-        assert_gain_over_untrained(name, briefly(name, *planted[:2], lr=1e-12), planted[0])
+@pytest.mark.parametrize("name", ["AttentiveGCN", "NGCF", "XSimGCL", "SASRec"])
+def test_a_model_that_does_not_learn_fails_that_check(name, planted_log):
+    with pytest.raises(ValueError, match="does not learn"):
+        checked(name, planted_log, epochs=1, lr=1e-12)
 
 
 @each_model
@@ -129,16 +116,7 @@ def test_lists_are_ranked_and_hide_train_and_validation(name, rec, planted):
 
 
 @each_model
-def test_a_user_scores_the_same_alone_and_twice(name, rec):
-    everyone, alone = rec.recommend(k=5), rec.recommend([7], k=5)
-    exact = rec.model.device.type == "cpu"  # A GPU sums in no fixed order.
-    pd.testing.assert_frame_equal(rec.recommend(k=5), everyone, check_exact=exact)
-    together = everyone[everyone["user"] == 7]
-    np.testing.assert_allclose(alone["score"], together["score"], rtol=1e-3, atol=1e-4)
-
-
-@each_model
-def test_saved_model_gives_the_same_lists(name, rec, tmp_path):
+def test_saved_model_needs_no_class_of_the_callers_and_opens_on_the_cpu(name, rec, tmp_path):
     rec.save(tmp_path / "model")
     loaded = gr.load(tmp_path / "model", device=rec.model.device)
     pd.testing.assert_frame_equal(loaded.recommend(k=5), rec.recommend(k=5))

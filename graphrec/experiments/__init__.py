@@ -2,6 +2,7 @@
 
 from graphrec.experiments.automatic import auto
 from graphrec.experiments.comparison import compare
+from graphrec.experiments.contract import check_model
 from graphrec.experiments.efficiency import data_efficiency
 from graphrec.experiments.hessian import sharpness
 from graphrec.experiments.landscape import loss_landscape
@@ -12,6 +13,7 @@ __all__ = [
     "AutoRecommender",
     "Tuning",
     "auto",
+    "check_model",
     "compare",
     "data_efficiency",
     "loss_landscape",

@@ -9,17 +9,19 @@ from graphrec.randomness import seeding
 
 
 @torch.no_grad()
-def require_causal(model: SequenceNetwork) -> None:
+def require_causal(model: SequenceNetwork, training: bool = False) -> None:
     """Raise if a state depends on another sequence of its batch, or on a later item of its own."""
     width, name = min(model.max_len, 4), type(model).__name__
     # Two rows of sequences of two items.
     age = (torch.arange(width - 1, -1, -1, device=model.device) % 2).repeat(2, 1)
     ends = age.flatten() + torch.arange(age.numel(), device=age.device)
-    training = model.training
-    model.eval()
+    before = model.training
+    model.train(training)
+    for table in model.item_tables().values():  # Their dropout depends on the items asked for.
+        table.eval()
     mixes = any(_reads_others(model, age, ends == end) for end in (ends[0], ends[-1]))
     peeks = _reads_others(model, age, age.flatten() > 0)
-    model.train(training)
+    model.train(before)
     if mixes:
         raise ValueError(
             f"the encoder of {name} mixes users: a state changes with the other sequences of its "
