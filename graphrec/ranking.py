@@ -10,6 +10,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,6 +43,16 @@ def ties_of(histories: Ragged, num_items: int) -> Ties:
 def screen_of(model: Scorer) -> Callable[[], Any]:
     """A coarse copy of the item vectors, made on first use, from which a few lists come faster."""
     return cache(lambda: _kernels().Screen.of(model.item_vectors()))
+
+
+def one_by_one(
+    items: Tensor, ties: Ties, screen: Callable[[], Any]
+) -> Callable[[np.ndarray, np.ndarray, int], tuple[np.ndarray, np.ndarray]]:
+    """:func:`rank` for one person after another on a CPU, with all that they share prepared once.
+
+    The function takes a vector ``[1, dim]``, the hidden items and ``k``. Its list is not padded.
+    """
+    return _kernels().one_by_one(items.float(), ties, screen)
 
 
 def top_k(

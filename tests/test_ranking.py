@@ -14,6 +14,7 @@ from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
 from graphrec.ops import selection
 from graphrec.ops.cpu import selection as kernels
+from graphrec.ops.cpu import tiles
 from graphrec.scoring import Table
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -29,11 +30,17 @@ def by_vectors(users, items, *arguments):
     return ranking.rank(model, everyone(len(users), users.device), *arguments)
 
 
-def by_sorted_vectors(*arguments):
+def by_sorted_vectors(*arguments, rough=False):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernels, "MIN_SORTED", 0)
+        for name, value in (("MIN_SORTED", 0), ("FLOATS_FOR_A_PLACE", 0), ("ROUGH_BLOCK", 64)):
+            patch.setattr(tiles, name, value)
+        patch.setattr(tiles, "has_bfloat16", lambda _: rough)
         patch.setattr(ranking, "MAX_PEOPLE", 9)
         return by_vectors(*arguments)
+
+
+def by_rough_scores(*arguments):
+    return by_sorted_vectors(*arguments, rough=True)
 
 
 def by_screened_vectors(users, items, k, hidden=None, allowed=None, ties=None):
@@ -62,6 +69,7 @@ every_path = pytest.mark.parametrize(
     [
         by_vectors,
         by_sorted_vectors,
+        by_rough_scores,
         by_screened_vectors,
         by_scores,
         by_plain_torch,
@@ -110,7 +118,8 @@ def test_lists_equal_a_full_sort(path, people, count, dim, k, spread, hiding, sh
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_skipping_short_vectors_loses_nothing(threads):
+@pytest.mark.parametrize("path", [by_sorted_vectors, by_rough_scores])
+def test_skipping_short_vectors_loses_nothing(path, threads):
     torch.manual_seed(0)
     users = torch.randint(-9, 10, (300, 64)).float()
     items = (
@@ -121,9 +130,17 @@ def test_skipping_short_vectors_loses_nothing(threads):
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        assert_same(by_sorted_vectors(users, items, 5), full_sort(users @ items.T, 5))
+        assert_same(path(users, items, 5), full_sort(users @ items.T, 5))
     finally:
         torch.set_num_threads(before)
+
+
+def test_the_worst_rounding_to_bfloat16_loses_nothing():
+    # Each factor is rounded down by nearly the most that can be, and so is the sum, 2**19 * 1.003.
+    users, items = torch.full((4, 9), 256.99), torch.full((200, 9), 256.99)
+    users[:, 0], items[:, 1], items[-1, 2] = 0, 262.99, 257
+    items[:-1, 0], items[-1, 0] = 20, 0  # The best is the shortest, and so comes last.
+    assert by_rough_scores(users, items, 1).items.tolist() == [[199]] * 4
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-15, 1.0, 1e15])

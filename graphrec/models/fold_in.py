@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,15 +10,16 @@ from torch import Tensor
 from graphrec import ops
 from graphrec.data.ragged import Ragged
 
-STEPS = 6
-#: The length of the first step on the unit sphere. Later steps fall linearly.
-FIRST_STEP = 0.4
+#: The lengths of the steps on the unit sphere.
+STEPS = np.linspace(0.4, 0, 6, endpoint=False)
 MOMENTUM = 0.5
 #: In the softmax, a catalogue of more than ``MAX_EXACT`` items is this many clusters.
 CLUSTERS, MAX_EXACT = 512, 4096
 #: The most items that the clusters are made from.
 MAX_CLUSTERED = 50_000
 USERS_AT_ONCE = 256
+#: Up to this many users, a CPU is faster with one after another.
+FEW = 4
 
 
 class Rivals(NamedTuple):
@@ -65,17 +67,21 @@ def fold_in(means: Tensor, rivals: Rivals, sharpness: float, kappa: float) -> Te
     Args:
         sharpness: :math:`1 / \tau`.
     """
+    if len(means) <= FEW and means.is_cpu and ops.is_fused(means):
+        from graphrec.ops.cpu.folding import descend
+
+        return descend(means, *rivals, sharpness, kappa, STEPS, MOMENTUM)
     x, velocity = F.normalize(means), torch.zeros_like(means)
     # Steps of a set length suit items of any scale. The floor keeps rounding noise at an optimum
     # from being blown up into a step.
     floor = 1e-3 * _lengths(means) + 1e-12
     vectors, columns = rivals.vectors, rivals.vectors.T
-    for step in range(STEPS):
+    for step in STEPS.tolist():
         shares = torch.addmm(rivals.log_counts, x, columns, alpha=sharpness).softmax(1)
         gradient = torch.addmm(means, shares, vectors, beta=-1, alpha=kappa)
         tangent = gradient.addcmul_(x, (gradient * x).sum(1, keepdim=True), value=-1)
         velocity = tangent.div_(_lengths(tangent).add_(floor)).add_(velocity, alpha=MOMENTUM)
-        x = x.sub_(velocity, alpha=FIRST_STEP * (1 - step / STEPS))
+        x = x.sub_(velocity, alpha=step)
         x = x.div_(_lengths(x).clamp_(min=1e-12))
     return x
 

@@ -1,6 +1,6 @@
 """Serving from stored vectors, for known users and new ones."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import torch
 from torch import Tensor
@@ -108,10 +108,16 @@ class VectorModel(Model):
     def user_vectors(self, query: Query) -> Tensor:
         if not len(query) or int(query.users.min()) >= 0:
             return self.users.index_select(0, query.users)
+        if int(query.users.max()) < 0:
+            return self._fold_in(*query.histories.weighted(self.half_life))
         vectors = self.users[query.users]
         new = (query.users < 0).nonzero().squeeze(1)
         vectors[new] = self._fold_in(*query.histories.select(new).weighted(self.half_life))
         return vectors
+
+    def visitor(self, own: Tensor) -> Tensor:
+        """``[1, dim]``: the vector of a new user whose distinct ``own`` items count alike."""
+        return self._fitted_to(self._as_had(own).mean(0, keepdim=True))
 
     def contributions(self, query: Query, item: int) -> tuple[Tensor, Tensor]:
         """Split the actual score by each own item's share of the user and likeness to ``item``."""
@@ -129,7 +135,7 @@ class VectorModel(Model):
 
     def _as_had(self, own: Tensor) -> Tensor:
         """The vectors of the ``own`` items of a history."""
-        vectors = self.items[own]
+        vectors = self.items.index_select(0, own)
         if self.undamped is not None:
             places = own - (len(self.items) - len(self.undamped))
             vectors[places >= 0] = self.undamped[places[places >= 0]]
@@ -137,18 +143,33 @@ class VectorModel(Model):
 
     @torch.no_grad()
     def _fold_in(self, seen: Ragged, weights: Tensor | None) -> Tensor:
-        widths, folded = self.widths.tolist(), []
-        if (rivals := _RIVALS.get(self.items)) is None:
-            trained = len(self.items) - (0 if self.undamped is None else len(self.undamped))
-            rivals = _RIVALS[self.items] = [*map(Rivals.of, self.items[:trained].split(widths, 1))]
-        tasks = [*zip(rivals, self.sharpness.tolist(), self.lengths.tolist(), strict=True)]
+        folded = []
         for start in range(0, len(seen), USERS_AT_ONCE):
             some, first = seen.between(start, start + USERS_AT_ONCE), int(seen.ptr[start])
             own = None if weights is None else weights[first : first + len(some.values)]
-            means = mean_items(some, self._as_had(some.values), own).split(widths, 1)
-            parts = [
-                length * fold_in(mean, others, sharpness, float(self.kappa))
-                for mean, (others, sharpness, length) in zip(means, tasks, strict=True)
-            ]
-            folded.append(torch.cat(parts, 1) * (some.lengths > 0)[:, None])
+            means = mean_items(some, self._as_had(some.values), own)
+            folded.append(self._fitted_to(means) * (some.lengths > 0)[:, None])
         return torch.cat(folded)
+
+    def _fitted_to(self, means: Tensor) -> Tensor:
+        """The vectors of users whose items have these ``means``."""
+        widths, kappa = self.widths.tolist(), float(self.kappa)
+        if (rivals := _RIVALS.get(self.items)) is None:
+            trained = len(self.items) - (0 if self.undamped is None else len(self.undamped))
+            tasks = self.items.detach()[:trained].split(widths, 1)
+            rivals = _RIVALS[self.items] = [*map(Rivals.of, tasks)]
+        own = (
+            means.split_with_sizes(widths, 1),
+            rivals,
+            self.sharpness.tolist(),
+            self.lengths.tolist(),
+        )
+        return torch.cat(
+            [length * fold_in(*task, kappa) for *task, length in zip(*own, strict=True)], 1
+        )
+
+
+def is_stored(model: Any) -> TypeGuard[VectorModel]:
+    """Whether ``model`` scores known users by its ``users`` and ``items``, and by nothing else."""
+    same = type(model).user_vectors is VectorModel.user_vectors
+    return same and model.item_vectors() is model.items

@@ -89,7 +89,7 @@ class Desk:
     def _table(self, group: list[Job]) -> pd.DataFrame:
         call, people = group[0].call, {job.who: job for job in group}
         role = "query" if call.way == "similar" else "user"
-        how: dict[str, Any] = {"where": call.where, "diversity": call.diversity}
+        how: dict[str, Any] = {"where": call.where or None, "diversity": call.diversity}
         how["k"] = max(job.k for job in group)
         if call.has_allow:
             how["allow"] = self._pairs(role, [(who, job.allow) for who, job in people.items()])

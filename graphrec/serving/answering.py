@@ -16,6 +16,7 @@ from graphrec.serving import arguments, audience, lists, requests, rows
 from graphrec.serving.contents import Contents
 from graphrec.serving.engine import Engine
 from graphrec.serving.filters import Filters
+from graphrec.serving.single import Single
 
 
 class Answering(Contents):
@@ -52,7 +53,10 @@ class Answering(Contents):
             unknown: With ``"popular"``, unknown users get the items that are popular now, and a
                 ``fallback`` column marks their rows.
         """
-        fallback = arguments.falls_back(unknown)
+        fallback, diversity = arguments.falls_back(unknown), arguments.diversity(diversity)
+        single = self._single_unless(diversity, exclude_seen, allow, deny, where, recent)
+        if single and (table := single.of_user(users, k, fallback)) is not None:
+            return table
         lately = None if recent is None else rows.Recent(*rows.histories(recent, self, "recent"))
         people, query = requests.of_users(self, self._engine, users, lately, fallback)
         filters = self._filters(allow, deny, where, people).hiding(query.hiding(exclude_seen))
@@ -77,7 +81,10 @@ class Answering(Contents):
                 Unknown items are counted in a warning.
             unknown: What a person gets who has no known item.
         """
-        fallback = arguments.falls_back(unknown)
+        fallback, diversity = arguments.falls_back(unknown), arguments.diversity(diversity)
+        single = self._single_unless(diversity, exclude_seen, allow, deny, where)
+        if single and (table := single.of_visitor(histories, k, fallback)) is not None:
+            return table
         people, events = rows.histories(histories, self)
         empty = (events.lengths == 0).numpy()
         if empty.any() and not fallback:
@@ -163,11 +170,18 @@ class Answering(Contents):
         return pd.DataFrame({"item": self.items.take(own[order]), "weight": weights[order]})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_engine"}
+        return {name: x for name, x in vars(self).items() if name not in ("_engine", "_single")}
 
     @cached_property
     def _engine(self) -> Engine:
         return Engine(self)
+
+    @cached_property
+    def _single(self) -> Single | None:
+        return Single.of(self, self._engine)
+
+    def _single_unless(self, diversity: float, *options: Any) -> Single | None:
+        return None if diversity or any(one is not None for one in options) else self._single
 
     def _filters(
         self, allow: Any, deny: Any, where: Any, people: Any, role: str = "user"
@@ -185,7 +199,6 @@ class Answering(Contents):
         fallback: bool,
     ) -> pd.DataFrame:
         """The table of lists. ``ids`` are the ``people`` again, unless those are only labels."""
-        k, diversity = checks.whole("k", k), arguments.diversity(diversity)
-        found = self._engine.rank(query, ids, k, filters, diversity)
+        found = self._engine.rank(query, ids, checks.whole("k", k), filters, diversity)
         popular = requests.unknown(self, query, ids) if fallback else None
         return lists.table(("user", "item"), people, found, self.items, popular)

@@ -17,7 +17,7 @@ from graphrec.data.feedback import Query, Sizes
 from graphrec.models import Model
 from graphrec.models.composite import Composite
 from graphrec.models.graph import dormant
-from graphrec.models.vectors import VectorModel
+from graphrec.models.vectors import VectorModel, is_stored
 from graphrec.randomness import rewinding
 from graphrec.serving import lists
 
@@ -190,7 +190,7 @@ def _vectors(part: Model, everyone: Query) -> dict[str, Tensor]:
     items = part.item_vectors()
     if items is None:
         return {}
-    if type(part).user_vectors is VectorModel.user_vectors and items is part.items:
+    if is_stored(part):
         # It has that state already, along with the best way to fold in new users.
         return {name: getattr(part, name) for name in VectorModel.of(items[:1], items[:1])._buffers}
     return VectorModel.of(lists.user_vectors(part, everyone), items.detach().cpu()).state_dict()

@@ -135,10 +135,11 @@ class Engine:
             return lists.ranked(scorer, query, k, hidden, allowed, self.ties, screen)
         if self.index:
             return self.index.rank(scorer, query, k, hidden, allowed, self.ties)
-        return lists.ranked(scorer, query, k, hidden, allowed, self.ties, self._screen)
+        return lists.ranked(scorer, query, k, hidden, allowed, self.ties, self.screen)
 
     @cached_property
-    def _screen(self) -> Any:
+    def screen(self) -> Any:
+        """That of the scorer's item vectors."""
         return ranking.screen_of(self.scorer)
 
     @cached_property

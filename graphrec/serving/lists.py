@@ -15,11 +15,6 @@ from graphrec.data.vocabulary import Vocabulary
 from graphrec.ops.selection import Ties
 from graphrec.scoring import Ranking, Scorer
 
-try:
-    import pandas.api.internals as _internals
-except ImportError:  # before pandas 3
-    _internals = None
-
 _PEOPLE_AT_ONCE = 4096
 
 
@@ -69,25 +64,24 @@ def table(
     filled = numbers >= 0
     owners, places = filled.nonzero()
     columns = {
-        names[0]: (_array(people) if isinstance(people, pd.Index) else people).take(owners),
+        names[0]: (as_array(people) if isinstance(people, pd.Index) else people).take(owners),
         names[1]: items.take(numbers[filled]),
         "score": found.scores.numpy()[filled],
         "rank": places + 1,
     }
-    if fallback is not None:
-        columns["fallback"] = fallback[owners]
-    if _internals is None:
-        return pd.DataFrame(columns, copy=False)
-    # The constructor's checks would take as long as ranking one user does.
-    blocks = [
-        (column[None] if isinstance(column, np.ndarray) else column, np.array([place]))
-        for place, column in enumerate(columns.values())
-    ]
-    header = _header(*columns).view()
-    return _internals.create_dataframe_from_blocks(blocks, pd.RangeIndex(len(owners)), header)
+    return frame(columns if fallback is None else columns | {"fallback": fallback[owners]})
 
 
-def _array(ids: pd.Index) -> Any:
+def frame(columns: dict[str, Any]) -> pd.DataFrame:
+    """The DataFrame of these arrays. Making its header anew would nearly double the time."""
+    rows = pd.RangeIndex(len(columns["rank"]))
+    made = pd.DataFrame(dict(enumerate(columns.values())), rows, copy=False)
+    made.columns = _header(*columns).view()
+    return made
+
+
+def as_array(ids: pd.Index) -> Any:
+    """``ids`` as a column."""
     return ids.to_numpy() if isinstance(ids.dtype, np.dtype) else ids.array
 
 

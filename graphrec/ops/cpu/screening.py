@@ -13,7 +13,7 @@ from torch import Tensor
 
 from graphrec.ops.cpu.compiler import inlined, kernel
 from graphrec.ops.cpu.simd import LANES, dot, fma, item, load, splat, store
-from graphrec.ops.cpu.threads import array, evenly, run
+from graphrec.ops.cpu.threads import array, each, evenly, run
 
 #: Keeps a length above its true value where squares underflow.
 TINY = np.float32(1e-18)
@@ -59,7 +59,8 @@ class Screen(NamedTuple):
     def bounds(self, users: Array) -> Array:
         """``[people, places in the panels]``. No score is above its bound, unless either is NaN."""
         bounds = np.empty((len(users), len(self.scales)), np.float32)
-        run(_bounds, evenly(len(self.codes), users.size * PANEL // 12), users, *self, bounds)
+        parts = evenly(len(self.codes), users.size * PANEL // 12)
+        each(lambda start, stop: _bounds(start, stop, users, *self, bounds), parts)
         return bounds
 
 
