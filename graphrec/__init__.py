@@ -4,10 +4,10 @@ Names load on first use, so that ``import graphrec`` does not wait for torch.
 """
 
 import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from graphrec import forking  # noqa: F401  (It must be in place before any fork.)
+from graphrec.extras import on_demand
 
 # A training step allocates and frees tensors of tens of megabytes. Without huge pages, the page
 # faults on them cost about as much as the arithmetic.
@@ -25,16 +25,7 @@ if TYPE_CHECKING:
     from graphrec.serving import Recommender, load  # noqa: F401
     from graphrec.training import fit  # noqa: F401
 
-_MODULES = {
-    "datasets": "data.datasets",
-    "split": "data.split",
-    "losses": "losses",
-    "models": "models",
-    "experiments": "experiments",
-    "nn": "nn",
-    "ops": "ops",
-    "plots": "plots",
-}
+_MODULES = "data.datasets", "data.split", "losses", "models", "experiments", "nn", "ops", "plots"
 _NAMES = {
     "data": "Interactions read",
     "models": "Model GraphModel LayeredModel "
@@ -47,20 +38,8 @@ _NAMES = {
     "training": "fit",
     "experiments": "auto check_model compare tune data_efficiency sharpness loss_landscape",
 }
-_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 
-__all__ = [*_MODULES, *_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        value = import_module(f"graphrec.{_MODULES[name]}")
-    elif name in _HOMES:
-        value = getattr(import_module(f"graphrec.{_HOMES[name]}"), name)
-    else:
-        raise AttributeError(f"module 'graphrec' has no attribute {name!r}")
-    globals()[name] = value
-    return value
+__all__, __getattr__ = on_demand(__name__, _NAMES, _MODULES)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,9 @@
 """Imports that wait until they are needed."""
 
-from collections.abc import Callable
+import gc
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -18,13 +21,44 @@ def require(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def on_demand(package: str, names: dict[str, str]) -> tuple[list[str], Callable[[str], Any]]:
-    """``__all__`` and ``__getattr__`` of a ``package``, given the ``names`` in each module."""
+def on_demand(
+    package: str, names: dict[str, str], modules: Iterable[str] = ()
+) -> tuple[list[str], Callable[[str], Any]]:
+    """``__all__`` and ``__getattr__`` of a ``package``, given the ``names`` in each module.
+
+    Args:
+        modules: Those that are offered themselves, each under the last part of its name.
+    """
     homes = {name: home for home, own in names.items() for name in own.split()}
+    whole = {home.rpartition(".")[2]: home for home in modules}
 
     def find(name: str) -> Any:
-        if name not in homes:
+        if (home := homes.get(name) or whole.get(name)) is None:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{homes[name]}"), name)
+        with uncollected():
+            module = import_module(f"{package}.{home}")
+            found = module if name in whole else getattr(module, name)
+        setattr(sys.modules[package], name, found)
+        return found
 
-    return sorted(homes), find
+    return sorted(homes | whole), find
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """A block without garbage collection, for imports: they make many objects and keep them all.
+
+    Collections would go through those again and again, for a quarter of the time of a start.
+    """
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This puts all objects in the oldest generation at no cost. It would undo a program's own
+        # freeze, which holds far more than the few that Python freezes by itself.
+        if enabled and gc.get_freeze_count() < 1000:
+            gc.freeze()
+            gc.unfreeze()
+        if enabled:
+            gc.enable()

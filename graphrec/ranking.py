@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphrec import checks
+from graphrec import checks, extras
 from graphrec.data.feedback import Query
 from graphrec.data.ragged import Ragged
 from graphrec.ops import selection
@@ -111,7 +111,10 @@ def rank(
 
 @cache
 def _kernels() -> ModuleType:
-    return import_module("graphrec.ops.cpu.selection")
+    with extras.uncollected():
+        kernels = import_module("graphrec.ops.cpu.selection")
+        kernels.count_people(Ragged.from_lists([]), 0)  # A first call imports the rest of Numba.
+    return kernels
 
 
 def _depth(k: int, people: int, count: int, hidden: Ragged | None, allowed: Tensor | None) -> int:

@@ -1,5 +1,6 @@
 """What the package promises about its extras, its version and its import."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 import torch
 
 import graphrec as gr
+from graphrec import extras
 
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -79,6 +81,20 @@ def test_import_asks_for_huge_pages_and_does_not_load_torch(given, expected, mon
     value, *modules = output.decode().split()
     assert value == expected
     assert "torch" not in modules
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_lazy_import_leaves_garbage_collection_as_the_program_set_it(enabled):
+    gc.enable() if enabled else gc.disable()
+    gc.freeze()
+    try:
+        with extras.uncollected():
+            assert not gc.isenabled()
+        assert gc.isenabled() == enabled
+        assert gc.get_freeze_count() > 10_000
+    finally:
+        gc.unfreeze()
+        gc.enable()
 
 
 def test_loading_and_serving_graph_models_import_no_pyg(tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -28,7 +29,7 @@ from graphrec.data.vocabulary import Vocabulary
 from graphrec.models import Model
 from graphrec.models.added import Added
 from graphrec.models.base import restore
-from graphrec.serving import blueprint, migration, tables
+from graphrec.serving import blueprint, migration, tables, weights
 from graphrec.serving.contents import Contents, as_trained
 from graphrec.serving.index import Index
 
@@ -71,7 +72,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     model, tensors = blueprint.describe(contents.model, everyone)
     tensors |= {} if contents.added is None else contents.added.state_dict(prefix=_ADDED)
     tensors |= {} if contents.index is None else {"index": contents.index.to_tensor()}
-    tensors, shared = _unshared(tensors)
+    tensors, shared = weights.unshared(tensors)
     stored = {f"{name}.parquet": table for name, table in _tables(contents).items()}
     with folders.replacing(path, MANIFEST) as folder:
         try:
@@ -151,15 +152,13 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
             raise ValueError(f"{MANIFEST} has changed since it was saved")
         files = {name: f"{name}.parquet" for name in TABLES}
         files = {name: file for name, file in files.items() if file in manifest["files"]}
-        with _verified(folder / TENSORS, manifest["files"][TENSORS]) as file:
-            tensors = safetensors.torch.load_file(file, backend="pread")
-        for name in tensors:  # One at a time into torch's memory, which is aligned for the kernels.
-            tensors[name] = tensors[name].clone()
-        tensors |= {name: tensors[first] for name, first in manifest["shared"].items()}
         stored = {}
-        for name, own in files.items():
-            with _verified(folder / own, manifest["files"][own]) as file:
-                stored[name] = pq.ParquetFile(file).read()
+        with _verified(folder / TENSORS, manifest["files"][TENSORS], meanwhile=True) as file:
+            tensors = weights.read(file)
+            for name, own in files.items():
+                with _verified(folder / own, manifest["files"][own]) as table:
+                    stored[name] = pq.ParquetFile(table).read()
+        tensors |= {name: tensors[first] for name, first in manifest["shared"].items()}
         if version == 1:
             migration.from_version_1(manifest, tensors, stored)
         return _contents(manifest, tensors, stored, given)
@@ -268,39 +267,30 @@ def _checksum(manifest: dict[str, Any]) -> int:
 def _fingerprint(file: Path) -> dict[str, int]:
     checksum = 0
     with file.open("rb") as stream:
-        while block := stream.read(2**20):
+        while block := stream.read(2**22):
             checksum = zlib.crc32(block, checksum)
     return {"bytes": file.stat().st_size, "crc32": checksum}
 
 
 @contextmanager
-def _verified(file: Path, expected: dict[str, int]) -> Iterator[Path]:
-    """A block in which to read ``file``. It must not be mapped: a copy over it would crash us."""
+def _verified(file: Path, expected: dict[str, int], meanwhile: bool = False) -> Iterator[Path]:
+    """A block in which to read ``file``. It must not be mapped: a copy over it would crash us.
+
+    Args:
+        meanwhile: Take the checksum during the block, and not before it.
+    """
     if not file.is_file():
         raise ValueError(f"{file.name} is missing")
     if (size := file.stat().st_size) != expected["bytes"]:
         raise ValueError(f"{file.name} has {size:,} bytes instead of {expected['bytes']:,}")
     before = folders.stamp(file)
-    if _fingerprint(file) != expected:
-        raise ValueError(f"{file.name} has changed since it was saved")
-    yield file
+    with ThreadPoolExecutor(1) as pool:
+        found = pool.submit(_fingerprint, file)
+        try:
+            if meanwhile or found.result() == expected:
+                yield file
+        finally:
+            if found.result() != expected:
+                raise ValueError(f"{file.name} has changed since it was saved")
     if folders.stamp(file) != before:
         raise ValueError(f"{file.name} was written to while it was read")
-
-
-def _unshared(tensors: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Tensors as safetensors takes them, each once; and the names that repeat another name."""
-    stored: dict[str, Tensor] = {}
-    shared: dict[str, str] = {}
-    firsts: dict[tuple[Any, ...], str] = {}
-    storages = set()
-    for name, tensor in tensors.items():
-        view = (tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
-        if tensor.numel() and firsts.setdefault(view, name) != name:
-            shared[name] = firsts[view]
-            continue
-        tensor = tensor.detach().cpu().contiguous()
-        storage = tensor.untyped_storage().data_ptr()
-        stored[name] = tensor.clone() if storage in storages else tensor
-        storages.add(storage)
-    return stored, shared

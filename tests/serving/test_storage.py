@@ -1,8 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 import threading
 import zlib
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -10,11 +12,12 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 from safetensors import safe_open
+from safetensors.torch import save_file
 from torch import nn
 from torch_geometric.nn import SAGEConv
 
 import graphrec as gr
-from graphrec.serving import storage
+from graphrec.serving import storage, weights
 
 FILES = (
     "graphrec.json",
@@ -268,8 +271,8 @@ def test_a_full_disk_leaves_the_previous_version(letters, saved, small, serve):
 def test_a_load_that_a_save_overtakes_gives_the_new_version(saved, small, serve, monkeypatch):
     real, once = storage._verified, threading.Lock()
 
-    def verify(file, expected):
-        data = real(file, expected)
+    def verify(file, expected, **how):
+        data = real(file, expected, **how)
         if file.name == FILES[-1] and once.acquire(blocking=False):
             serve(small).save(saved)
         return data
@@ -323,9 +326,10 @@ def test_files_that_are_overwritten_in_place_disturb_no_loaded_model(tmp_path, m
 
     def overwritten_once_checked(file):
         found = fingerprint(file)
-        with file.open("r+b") as stream:
-            stream.seek(-8, 2)
-            stream.write(b"\x01" * 8)
+        if file.name == storage.TENSORS:
+            with file.open("r+b") as stream:
+                stream.seek(-8, 2)
+                stream.write(b"\x01" * 8)
         return found
 
     monkeypatch.setattr(storage, "_fingerprint", overwritten_once_checked)
@@ -334,3 +338,26 @@ def test_files_that_are_overwritten_in_place_disturb_no_loaded_model(tmp_path, m
     for file in tmp_path.iterdir():
         file.write_bytes(b"")
     assert_frame_equal(loaded.recommend(where="price < 9"), rec.recommend(where="price < 9"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_loading_never_holds_a_tensor_twice(serve, tmp_path):
+    log = gr.Interactions(pd.DataFrame({"user": 0, "item": range(20_000)}))
+    serve(log, users=torch.ones(1, 1000), items=torch.ones(20_000, 1000)).save(tmp_path / "large")
+    serve(log, users=torch.ones(1, 1), items=torch.ones(20_000, 1)).save(tmp_path / "small")
+    code = (
+        "import graphrec as gr; from benchmarks.timing import peak_gib;"
+        "gr.load('small', None, 'cpu'); before = peak_gib();"
+        "gr.load('large', None, 'cpu'); print(peak_gib() - before)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(gr.__file__).parent.parent)}
+    grown = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=tmp_path)
+    assert 0.8 < float(grown) * 2**30 / 80e6 < 1.3
+
+
+def test_tensors_of_any_type_and_shape_come_back(tmp_path):
+    types = torch.float32, torch.int64, torch.uint8, torch.bool, torch.bfloat16, torch.float64
+    shapes = (), (0, 3), (5, 3)
+    given = {f"{t} {s}": (9 * torch.rand(s)).to(t) for t in types for s in shapes}
+    save_file(given, tmp_path / "all")
+    torch.testing.assert_close(weights.read(tmp_path / "all"), given, rtol=0, atol=0)
