@@ -14,6 +14,7 @@ from torch_geometric.nn import SAGEConv
 import graphrec as gr
 from graphrec.cli import commands, main, output
 from graphrec.experiments.forecast import Forecast
+from tests.data.samples import zipped
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -308,3 +309,14 @@ def test_a_mistake_is_one_line_and_changes_nothing(run, shop, tmp_path, line, ca
     assert code in (1, 2)
     assert re.fullmatch(f"graphrec: error: .*{cause}.*\n", errors)
     assert files() == before
+
+
+def test_tables_of_attributes_take_an_encoding_and_a_member(run, shop):
+    old, new = (f"item,shelf\n{item},чай\n".encode("cp1251") for item in (shop.items.ids[0], 9999))
+    Path("shop.zip").write_bytes(zipped({"old.csv": old, "new.csv": new}))
+    fit = "fit log.csv --model Popularity --out model --attributes shop.zip"
+    assert "set --attributes-member or --attributes-encoding" in run(*fit.split())[2]
+    assert run(*f"{fit} --attributes-member old.csv --attributes-encoding cp1251".split())[0] == 0
+    assert run("add-items", "model", "shop.zip", "--member=new.csv", "--encoding=cp1251")[0] == 0
+    found = gr.load("model").recommend(shop.users.ids[0], exclude_seen=False, where="shelf == чай")
+    assert set(found["item"]) == {shop.items.ids[0], 9999}

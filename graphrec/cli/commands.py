@@ -59,7 +59,8 @@ def add_items(options: Namespace) -> None:
     check_target(out)
     if out.resolve() == options.folder.resolve():
         _require_whole(out, "name another folder with --out, or use add_items")
-    rec = old.add_items(options.file, options.attributes_id)
+    how = {"encoding": options.attributes_encoding, "member": options.attributes_member}
+    rec = old.add_items(options.file, options.attributes_id, **how)
     rec.save(out)
     print(f"Added {len(rec.items) - len(old.items):,} items and saved in {out}")
 

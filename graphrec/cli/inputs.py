@@ -8,6 +8,7 @@ from graphrec import checks
 from graphrec.cli.parser import READ_OPTIONS
 from graphrec.data import Interactions, columns, read
 from graphrec.data.attributes import Attributes
+from graphrec.data.reading.catalogues import File
 from graphrec.data.reading.conditions import Condition
 
 if TYPE_CHECKING:
@@ -66,13 +67,14 @@ def described(log: Interactions, options: Namespace, old: "Recommender | None") 
     if options.encoder is not None and not (options.text or options.user_text):
         raise ValueError("--encoder needs --text or --user-text to name what it encodes")
     for role, prefix in (("item", ""), ("user", "user_")):
-        names = ("attributes", "attributes_id", "text")
-        file, key, text = (getattr(options, prefix + name) for name in names)
+        names = ("attributes", "attributes_id", "text", "attributes_encoding", "attributes_member")
+        file, key, text, *how = (getattr(options, prefix + name) for name in names)
         if file is not None:
             like = old.catalogue.attributes(role) if old else None
             encoder = options.encoder if text else None
+            file = File(file, *how)
             table = Attributes.of(file, role, key, text, encoder, like, log.columns.get(role))
             log = log._with_table(table, role)
-        elif text or key is not None:
+        elif text or key is not None or any(how):
             raise ValueError(f"the columns of the {role}s need {checks.option(prefix + names[0])}")
     return log

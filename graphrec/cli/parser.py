@@ -19,6 +19,10 @@ READ_OPTIONS = (
     "encoding",
     "member",
 )
+_FILE_OPTIONS = {
+    "encoding": "such as cp1251 or shift_jis",
+    "member": "the file in a zip archive, or the sheet in a workbook",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -93,6 +97,8 @@ def _add_items(add: argparse.ArgumentParser) -> None:
     add.add_argument(
         "--attributes-id", "--item", metavar="COLUMN", type=_column, help="its column of IDs"
     )
+    for name, meaning in _FILE_OPTIONS.items():
+        add.add_argument(f"--attributes-{name}", f"--{name}", metavar="NAME", help=meaning)
     add.add_argument("--out", metavar="DIR", type=Path, help="by default, the same folder")
 
 
@@ -218,8 +224,8 @@ def _add_read_options(parser: argparse.ArgumentParser) -> None:
     add("--format", help="csv, lists, json, parquet or excel")
     add("--header", action=argparse.BooleanOptionalAction, help="the table has column names")
     add("--delimiter", type=lambda text: text.replace(r"\t", "\t"), help="the text between cells")
-    add("--encoding", help="such as cp1251 or shift_jis")
-    add("--member", metavar="NAME", help="the file in a zip archive, or the sheet in a workbook")
+    for name, meaning in _FILE_OPTIONS.items():
+        add(f"--{name}", metavar="NAME", help=meaning)
 
 
 def _add_attribute_options(parser: argparse.ArgumentParser) -> None:
@@ -227,6 +233,8 @@ def _add_attribute_options(parser: argparse.ArgumentParser) -> None:
     for role, prefix in (("item", ""), ("user", "user-")):
         add(f"--{prefix}attributes", metavar="FILE", type=Path, help=f"a table of the {role}s")
         add(f"--{prefix}attributes-id", metavar="COLUMN", type=_column, help="its column of IDs")
+        for name, meaning in _FILE_OPTIONS.items():
+            add(f"--{prefix}attributes-{name}", metavar="NAME", help=meaning)
         add(
             f"--{prefix}text",
             metavar="COLUMN",

@@ -159,15 +159,14 @@ class Attributes:
         keys: list[str] = []
         labels: list[Any] = []
         nodes, parts = [], [sparse.csr_array((size, 0), dtype=np.float32)]
-        for name, column in self.columns.items():
-            if column.type == "vector":
-                continue
+        named = {name: column for name, column in self.columns.items() if column.type != "vector"}
+        for name, column in named.items():
             is_text = column.type == "text"
             own, counts = text.words(column, size) if is_text else _names(column, size)
             spelled = [f"{name}{':' if is_text else '='}{spelling(one)}" for one in own]
             keys += map(str.lower if is_text else folded, spelled)
             # Brand 3 and category 3 are different attributes.
-            labels += spelled if is_text or len(self.columns) > 1 else own
+            labels += spelled if is_text or len(named) > 1 else own
             nodes += [column.type != "number" or column.whole.all()] * len(own)
             parts.append(counts)
         counts = sparse.hstack(parts, "csr")

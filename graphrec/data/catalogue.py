@@ -9,7 +9,7 @@ import pandas as pd
 
 from graphrec.data.attributes import Attributes, joined
 from graphrec.data.features import Features, Lexicon
-from graphrec.data.interactions import Interactions
+from graphrec.data.log import Log
 from graphrec.data.vocabulary import Vocabulary
 
 
@@ -26,7 +26,7 @@ class Catalogue:
     lexicons: dict[str, Lexicon] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, log: Interactions) -> "Catalogue":
+    def of(cls, log: Log) -> "Catalogue":
         """For a model that is trained on ``log``."""
         return cls({"item": (log.attributes, log.items), "user": (log.user_attributes, log.users)})
 
@@ -39,7 +39,7 @@ class Catalogue:
         tables = self.tables | {role: (attributes, self.tables[role][1])}
         return replace(self, tables=tables, lexicons=dict(self.lexicons))
 
-    def joined(self, log: Interactions | None) -> "Catalogue":
+    def joined(self, log: Log | None) -> "Catalogue":
         """The same with whatever attributes a later ``log`` has."""
         catalogue = self
         for role, (later, _) in ({} if log is None else Catalogue.of(log).tables).items():

@@ -118,6 +118,11 @@ class Key:
         """What sets ``wanted``."""
         return _of_table(self.role, "attributes_id") if checks.on_command_line else "item"
 
+    def option(self, name: str) -> str:
+        """How the caller sets the ``encoding`` or the ``member`` of this table's file."""
+        own = _of_table(self.role, f"attributes_{name}") if checks.on_command_line else name
+        return checks.option(own)
+
     def places(self, names: Sequence[Any]) -> list[int]:
         """The positions that fit best by name."""
         if self.wanted is not None:

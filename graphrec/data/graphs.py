@@ -11,7 +11,7 @@ from torch_geometric.data import HeteroData, TemporalData
 from graphrec.data.arrays import is_sorted, select, sort_runs, stable_order
 from graphrec.data.attributes import Attributes
 from graphrec.data.catalogue import Catalogue
-from graphrec.data.interactions import Interactions, require_times
+from graphrec.data.log import Log
 from graphrec.data.signals import Signals
 from graphrec.data.vocabulary import Vocabulary
 
@@ -34,7 +34,7 @@ def assemble(
     return graph
 
 
-def to_hetero(log: Interactions) -> HeteroData:
+def to_hetero(log: Log) -> HeteroData:
     """See :meth:`Interactions.to_hetero`."""
     signals, catalogue, kinds = log._signals, Catalogue.of(log), {ANY: slice(None)}
     if signals is not None and signals.kinds is not None:
@@ -52,7 +52,7 @@ def to_hetero(log: Interactions) -> HeteroData:
     return graph
 
 
-def _edges(log: Interactions, rows: Any) -> dict[str, Any]:
+def _edges(log: Log, rows: Any) -> dict[str, Any]:
     """The columns of one edge for each pair among ``rows``."""
     keys, times = log.pair_keys()[rows], None if log.times is None else log.times[rows]
     by_time = None if times is None or is_sorted(times) else stable_order(times)
@@ -108,7 +108,20 @@ def to_frames(graph: HeteroData) -> tuple[pd.DataFrame, list[tuple[str, pd.DataF
     parts = [_rows(graph, kind).assign(**{"kind": kind[1]} if named else {}) for kind in kinds]
     has = [(role, "has", "attribute") for role in ROLES]
     described = [kind for kind in has if kind in graph.edge_types and graph[kind].num_edges]
-    return pd.concat(parts, ignore_index=True), [(k[0], _edge_frame(graph, k)) for k in described]
+    tables = [(kind[0], _edge_frame(graph, kind)) for kind in described]
+    tables += [(role, _features(graph, role)) for role in ROLES if _has_features(graph, role)]
+    return pd.concat(parts, ignore_index=True), tables
+
+
+def _has_features(graph: HeteroData, role: str) -> bool:
+    """Whole numbers in ``x`` are most often the nodes' rows in a table of embeddings."""
+    x = graph[role].get("x") if role in graph.node_types else None
+    return isinstance(x, Tensor) and x.is_floating_point() and x.numel() > 0
+
+
+def _features(graph: HeteroData, role: str) -> pd.DataFrame:
+    x = _array(graph[role].x.to_dense().float()).reshape(len(graph[role].x), -1)
+    return pd.DataFrame({role: _ids(graph, role, np.arange(len(x))), "x": list(x)})
 
 
 def _rows(graph: HeteroData, kind: tuple[str, str, str]) -> pd.DataFrame:
@@ -119,9 +132,8 @@ def _rows(graph: HeteroData, kind: tuple[str, str, str]) -> pd.DataFrame:
     return frame.astype({"time": edges.time_dtype} if {"time", "time_dtype"} <= {*edges} else {})
 
 
-def to_temporal(log: Interactions) -> TemporalData:
+def to_temporal(log: Log) -> TemporalData:
     """See :meth:`Interactions.to_temporal`."""
-    require_times(log, "to_temporal")
     order = log.time_order()
     return TemporalData(
         src=torch.from_numpy(log.user_numbers[order]),
@@ -137,14 +149,12 @@ def _ticks(times: np.ndarray) -> Tensor:
 
 def _edge_frame(graph: HeteroData, kind: tuple[str, str, str]) -> pd.DataFrame:
     ends = zip((kind[0], kind[2]), _array(graph[kind].edge_index), strict=True)
-    return pd.DataFrame(
-        {
-            node: _array(graph[node].ids)[numbers]
-            if node in graph.node_types and "ids" in graph[node]
-            else numbers
-            for node, numbers in ends
-        }
-    )
+    return pd.DataFrame({node: _ids(graph, node, numbers) for node, numbers in ends})
+
+
+def _ids(graph: HeteroData, node: str, numbers: np.ndarray) -> np.ndarray:
+    named = node in graph.node_types and "ids" in graph[node]
+    return _array(graph[node].ids)[numbers] if named else numbers
 
 
 def _array(values: Any) -> np.ndarray:

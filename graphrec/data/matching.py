@@ -16,12 +16,12 @@ def has_moments(*logs: Interactions) -> bool:
 
 def pairs_in(log: Interactions, other: Interactions) -> np.ndarray:
     """A mask of the rows of ``log`` whose user has their item in ``other``."""
-    return arrays.contains(arrays.distinct(other.pair_keys()), keys_in(log, other))
+    return _among(keys_in(log, other), other)
 
 
 def rows_in(log: Interactions, other: Interactions) -> np.ndarray:
     """The same, and at the same time if the two logs' times can be compared."""
-    keys, found = keys_in(log, other), pairs_in(log, other)
+    found = _among(keys := keys_in(log, other), other)
     if has_moments(log, other) and found.any():
         times, others = np.asarray(log.times)[found], np.asarray(other.times)
         near = (others >= times.min()) & (others <= times.max())
@@ -30,6 +30,10 @@ def rows_in(log: Interactions, other: Interactions) -> np.ndarray:
         theirs = pd.MultiIndex.from_arrays([other.pair_keys()[near], others[near].astype(kind)])
         found[found] = ours.isin(theirs)
     return found
+
+
+def _among(keys: np.ndarray, log: Interactions) -> np.ndarray:
+    return arrays.contains(arrays.distinct(log.pair_keys()), keys)
 
 
 def keys_in(log: Interactions, other: Interactions) -> np.ndarray:

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from graphrec.data import arrays
+from graphrec.data.log import Log
 from graphrec.data.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
-
-    from graphrec.data.interactions import Interactions
 
 
 def is_matrix(given: Any) -> bool:
@@ -68,7 +67,7 @@ def _listed(ids: Any) -> Any:
     return ids.to_pylist() if hasattr(ids, "to_pylist") else list(ids)
 
 
-def to_csr(log: "Interactions", weighted: bool) -> "csr_matrix":
+def to_csr(log: Log, weighted: bool) -> "csr_matrix":
     """See :meth:`Interactions.to_csr`."""
     from scipy.sparse import csr_matrix
 

@@ -1,16 +1,12 @@
 """A log described in a few lines."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from graphrec.data import display
 from graphrec.data.arrays import distinct
 from graphrec.data.dates import epoch_unit
-
-if TYPE_CHECKING:
-    from graphrec.data.interactions import Interactions
+from graphrec.data.log import Log
 
 
 class Summary(str):
@@ -22,7 +18,7 @@ class Summary(str):
         return display.page(display.facts(self.facts))
 
 
-def describe(log: "Interactions") -> Summary:
+def describe(log: Log) -> Summary:
     """See :meth:`Interactions.summary`."""
     lines = {"rows": f"{len(log):,}"}
     if len(log):
@@ -52,7 +48,7 @@ def describe(log: "Interactions") -> Summary:
     return summary
 
 
-def _signals(log: "Interactions") -> dict[str, str]:
+def _signals(log: Log) -> dict[str, str]:
     lines = {}
     if log.kinds:
         lines["kinds"] = ", ".join(f"{name}: {count:,}" for name, count in log.kinds.items())

@@ -14,6 +14,7 @@ from graphrec.data.attributes import Attributes
 from graphrec.data.feedback import Feedback
 from graphrec.data.frames import as_pandas
 from graphrec.data.interactions import Interactions
+from graphrec.data.reading import catalogues
 from graphrec.models import Model, VectorModel, mimic
 from graphrec.models.objective import Recipe
 from graphrec.scoring import Scorer
@@ -112,7 +113,14 @@ class Recommender(Answering):
         rows.warn_of_unknown_items(log, self.items)
         return with_rows(replace(self, catalogue=self.catalogue.joined(log)), log)
 
-    def add_items(self, table: Any, item: str | int | None = None) -> "Recommender":
+    def add_items(
+        self,
+        table: Any,
+        item: str | int | None = None,
+        *,
+        encoding: str | None = None,
+        member: str | None = None,
+    ) -> "Recommender":
         """A recommender that also serves the items of ``table``, from their attributes alone.
 
         They can be in lists, in :meth:`similar`, and in histories. Until a later fit has learned
@@ -124,8 +132,10 @@ class Recommender(Answering):
                 alone, also as a list, do for items that were described there. An item that is
                 known gets the new values.
             item: The column of IDs, if its name is neither a usual one nor the earlier one.
+            encoding, member: For a file, as in :func:`read`.
         """
-        if not isinstance(table := as_pandas(table), pd.DataFrame | str | os.PathLike):
+        table = catalogues.located(as_pandas(table), encoding, member)
+        if not isinstance(table, pd.DataFrame | catalogues.File):
             arrivals.require_described(ids := arguments.listed("table", table), self)
             table, item = pd.DataFrame({"item": ids}), "item"
         known = self.catalogue.attributes("item")

@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
+from torch_geometric.data import HeteroData
 
 import graphrec as gr
 from graphrec.data import text
 from graphrec.data.attributes import Attributes
 from graphrec.data.catalogue import Catalogue
+from tests.data.samples import zipped
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -261,6 +264,17 @@ def test_a_bad_file_is_named_with_the_cause(file, content, item, cause):
         LOG.with_attributes(file(content), item)
 
 
+def test_a_table_is_found_in_an_archive_and_decoded_as_named(tmp_path):
+    members = {"log.csv": "user,item\n1,1\n", "items.csv": "item,shelf\n1,чай\n".encode("cp1251")}
+    (path := tmp_path / "shop.zip").write_bytes(zipped(members))
+    with pytest.raises(ValueError, match=r"holds the files .* set member= or encoding="):
+        LOG.with_attributes(path)
+    log = LOG.with_attributes(path, member="items.csv", encoding="cp1251")
+    assert log.attributes.columns["shelf"].values.tolist() == ["чай"]
+    with pytest.raises(TypeError, match="are for a file, not a DataFrame"):
+        LOG.with_attributes(SHOP, encoding="cp1251")
+
+
 def test_tables_add_columns_and_logs_add_tables():
     first = LOG.with_attributes(SHOP[["item", "shelf", "price"]])
     changed = first.with_attributes(pd.DataFrame({"item": [2], "Shelf": "pot"}))
@@ -339,6 +353,19 @@ def test_the_graph_has_the_attributes_of_items_and_users():
     assert graph["item"].x.tolist() == rows
     again = gr.Interactions.from_hetero(graph).to_hetero()
     assert all(edges(again, role) == edges(graph, role) for role in ("item", "user"))
+    assert again["item"].x.tolist() == rows
+
+
+@pytest.mark.parametrize("x", [torch.eye(3), torch.tensor([[2.0], [0], [5]]), torch.arange(3)])
+def test_a_graph_brings_features_of_floats_only(x):
+    graph = HeteroData()
+    graph["user", "likes", "item"].edge_index = torch.tensor([[0, 0, 1], [0, 1, 2]])
+    graph["item"].x = x
+    log = gr.Interactions.from_hetero(graph)
+    if x.is_floating_point():
+        assert log.attributes.columns["x"].vectors.tolist() == x.tolist()
+    else:
+        assert log.attributes is None
 
 
 def edges(graph, role):

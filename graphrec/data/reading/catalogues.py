@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import multimode
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,9 +27,26 @@ from graphrec.data.vocabulary import spelling
 _INDEX = "__index_level_0__"
 
 
+class File(NamedTuple):
+    """A table in a file, with the options of ``read`` that say how to get at it."""
+
+    path: str | os.PathLike[str]
+    encoding: str | None = None
+    member: str | None = None
+
+
+def located(table: Any, encoding: str | None = None, member: str | None = None) -> Any:
+    """A :class:`File` for a path. Anything else stays as it is."""
+    if isinstance(table, str | os.PathLike):
+        return File(table, encoding, member)
+    if encoding is not None or member is not None:
+        raise TypeError(f"encoding= and member= are for a file, not a {type(table).__name__}")
+    return table
+
+
 def keyed(table: Any, key: columns.Key) -> tuple[pd.DataFrame, int]:
     """A frame or a file as a frame, and the position of its column of IDs."""
-    if isinstance(table, str | os.PathLike):
+    if isinstance(table := located(table), File):
         table = _read(table, key)
     if not isinstance(table := as_pandas(table), pd.DataFrame):
         raise TypeError(f"attributes must be a DataFrame or a path, not {type(table).__name__}")
@@ -93,11 +110,11 @@ class _Whole(Request):
             )
 
 
-def _read(path: str | os.PathLike[str], key: columns.Key) -> pd.DataFrame:
+def _read(file: File, key: columns.Key) -> pd.DataFrame:
     """The table in a file of any format that ``read`` takes. Text cells stay text, but for IDs."""
-    request = _Whole(format="csv", key=key)
+    path, request = file.path, _Whole(format="csv", member=file.member, key=key)
     try:
-        with files.unpacked(Path(path).expanduser(), None) as plain:
+        with files.unpacked(Path(path).expanduser(), file.member) as plain:
             format = formats.BY_SUFFIX.get(suffix := plain.suffix.lower(), "csv")
             if format == "parquet":
                 return pd.read_parquet(plain)
@@ -105,12 +122,13 @@ def _read(path: str | os.PathLike[str], key: columns.Key) -> pd.DataFrame:
                 raise ValueError("it is empty")
             if format == "excel":
                 return _of_cells(formats.read_excel(plain, request), False)
-            data, western = files.utf8(plain, None)
+            data, western = files.utf8(plain, file.encoding)
             if format == "csv":
                 return _of_cells(delimited.read_csv(data, request, suffix), western)
             return _of_records(data[:], key, western)
     except files.Unsettled as error:
-        advice = "save the table by itself, with any text in UTF-8"
+        options = f"set {key.option('member')} or {key.option('encoding')}"
+        advice = f"save the table by itself, with any text in UTF-8, or {options}"
         raise ValueError(f"cannot read {path}: {error.cause}: {advice}") from error
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
