@@ -12,7 +12,7 @@ import pandas as pd
 from graphrec import checks
 from graphrec.data import Interactions
 from graphrec.data.task import Target
-from graphrec.evaluation import evaluate
+from graphrec.evaluation import discovery, evaluate
 from graphrec.evaluation.lists import from_recommender
 from graphrec.evaluation.metrics import PER_USER, check_names, depth
 from graphrec.evaluation.protocol import answers
@@ -70,7 +70,7 @@ def compare(
     named, splits, seeds = runs.named(models), runs.windows(split), runs.seeds(seeds)
     arguments |= {"repeats": repeats, "target": target}
     k, names = checks.whole("k", k), [metrics] if isinstance(metrics, str) else list(metrics)
-    check_names(names, [*PER_USER, "coverage"])
+    check_names(names, [*PER_USER, "coverage", *discovery.METRICS])
     names = [name for name in names if name != "coverage"] or ["ndcg"]
     baseline = next(iter(named)) if baseline is None else baseline
     if baseline not in named:
@@ -128,10 +128,11 @@ def _measure(
     lists = pd.DataFrame({"user": users, "item": items, "rank": found.ranks})
 
     values: Values = {}
+    had = answers(rec.to_log(), rec) if discovery.METRICS.keys() & names else None
     for group, rows in _groups(train, test).items():
         part = test.take(rows & found.served[test.user_numbers])
         if len(part) and (part.users.numbers(test.users)[found.people] >= 0).any():
-            scores = evaluate(lists, part, k, names).per_user
+            scores = evaluate(lists, part, k, names, train=had).per_user
             values |= {(group, str(label)): column for label, column in scores.items()}
     coverage = len(np.unique(found.items[found.ranks <= k])) / len(rec.items)
     values["all", f"coverage@{k}"] = pd.Series([coverage])

@@ -43,8 +43,7 @@ class FeatureMatrix(nn.Module):
         """``X[rows] @ table``, with ``dropout`` on the entries of :math:`X`."""
         terms, dense = self.terms.matrix, self.dense
         if rows is not None:
-            graph, edges = terms.graph.select(rows)
-            terms, dense = Sparse(graph, terms.weight[edges]), dense[rows]
+            terms, dense = terms.select(rows), dense[rows]
         kept = ops.dropout(terms.weight, dropout) if dropout else terms.weight
         product = Sparse(terms.graph, kept.to(table.dtype)) @ table
         if not dense.shape[1]:

@@ -115,6 +115,7 @@ class VectorModel(Model):
         vectors[new] = self._fold_in(*query.histories.select(new).weighted(self.half_life))
         return vectors
 
+    @torch.no_grad()
     def visitor(self, own: Tensor) -> Tensor:
         """``[1, dim]``: the vector of a new user whose distinct ``own`` items count alike."""
         return self._fitted_to(self._as_had(own).mean(0, keepdim=True))
@@ -156,17 +157,12 @@ class VectorModel(Model):
         widths, kappa = self.widths.tolist(), float(self.kappa)
         if (rivals := _RIVALS.get(self.items)) is None:
             trained = len(self.items) - (0 if self.undamped is None else len(self.undamped))
-            tasks = self.items.detach()[:trained].split(widths, 1)
-            rivals = _RIVALS[self.items] = [*map(Rivals.of, tasks)]
-        own = (
-            means.split_with_sizes(widths, 1),
-            rivals,
-            self.sharpness.tolist(),
-            self.lengths.tolist(),
-        )
-        return torch.cat(
-            [length * fold_in(*task, kappa) for *task, length in zip(*own, strict=True)], 1
-        )
+            rivals = _RIVALS[self.items] = [*map(Rivals.of, self.items[:trained].split(widths, 1))]
+        tasks, parts = means.split_with_sizes(widths, 1), []
+        softmaxes = zip(rivals, self.sharpness.tolist(), self.lengths.tolist(), strict=True)
+        for task, (others, sharpness, length) in zip(tasks, softmaxes, strict=True):
+            parts.append(length * fold_in(task, others, sharpness, kappa))
+        return torch.cat(parts, 1)
 
 
 def is_stored(model: Any) -> TypeGuard[VectorModel]:

@@ -91,10 +91,7 @@ class Job:
     def _knows(self, user: Id) -> bool:
         """By rows, or by attributes."""
         self.number = int(self._rec.users.numbers([spelling(user)])[0])
-        if self.number >= 0:
-            return True
-        table = self._rec.catalogue.attributes("user")
-        return table is not None and bool(table.describes([user])[0])
+        return self.number >= 0 or bool(self._rec.describes([user])[0])
 
     def _fall_back(self, ask: Score | UserList | PersonList) -> None:
         if ask.unknown != "popular":

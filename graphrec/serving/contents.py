@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -45,6 +46,11 @@ class Contents:
     inherited: Interactions | None = None
     catalogue: Catalogue = field(default_factory=Catalogue)
     added: Added | None = None
+
+    def describes(self, users: Any) -> np.ndarray:
+        """A mask of the ``users`` who have attributes, by which they are served without rows."""
+        table = self.catalogue.attributes("user")
+        return np.zeros(len(users), bool) if table is None else table.describes(users)
 
 
 AnyContents = TypeVar("AnyContents", bound=Contents)

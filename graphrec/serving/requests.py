@@ -38,7 +38,7 @@ def of_users(
 def unknown(known: Contents, query: Query, ids: Any) -> np.ndarray:
     """A mask of the people who get what is popular. ``ids`` are theirs, if they have any."""
     empty = (query.histories.lengths == 0).numpy()
-    return empty if ids is None or not empty.any() else empty & ~_otherwise_known(known, None, ids)
+    return empty if ids is None or not empty.any() else empty & ~known.describes(ids)
 
 
 def scored(known: Contents, engine: Engine, pairs: Any, fallback: bool) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def scored(known: Contents, engine: Engine, pairs: Any, fallback: bool) -> pd.Da
     owners, ids = pd.factorize(frame["user"], use_na_sentinel=False)
     users, items = known.users.numbers(ids), known.items.numbers(frame["item"])
     if not fallback and (users < 0).any():
-        strange = (users < 0) & ~_otherwise_known(known, None, ids)
+        strange = (users < 0) & ~known.describes(ids)
         arguments.require_known(ids, strange, "user", arguments.new_user_advice())
     if not fallback and (items < 0).any():
         strange = (items < 0) & ~frame["item"].duplicated().to_numpy()
@@ -68,6 +68,5 @@ def scored(known: Contents, engine: Engine, pairs: Any, fallback: bool) -> pd.Da
 
 def _otherwise_known(known: Contents, recent: Recent | None, ids: Any) -> np.ndarray:
     """A mask of the ``ids`` that have attributes or ``recent`` rows."""
-    table = known.catalogue.attributes("user")
-    described = np.zeros(len(ids), bool) if table is None else table.describes(ids)
+    described = known.describes(ids)
     return described if recent is None else described | (recent.places(ids) >= 0)

@@ -42,6 +42,14 @@ def table(planted):
     )
 
 
+def test_novelty_and_diversity_are_those_of_evaluate(planted):
+    (train, val, test), metrics = planted, ["novelty", "diversity"]
+    found = gr.compare([gr.EASE()], planted, seeds=1, k=5, metrics=metrics)
+    means = found.query("group == 'all'").set_index("metric")["mean"]
+    expected = gr.evaluate(gr.fit(gr.EASE(), train, val), test, 5, metrics)
+    assert means[list(expected)].to_dict() == pytest.approx(dict(expected))
+
+
 def test_the_table_agrees_with_evaluate_and_scipy(table, planted):
     train, val, test = planted
     popular, ease = (

@@ -28,7 +28,18 @@ def test_a_few_steps_close_most_of_the_gap_to_the_optimum(count):
         optimiser.step()
     found = fold_in.fold_in(means, fold_in.Rivals.of(items), 10.0, 1.1)
     start, ours, least = (loss(F.normalize(x), means, items) for x in (means, found, best.detach()))
-    assert ours - least < (start - least) / 3
+    assert ours - least < (start - least) / 4
+
+
+@pytest.mark.parametrize("count", [45, 5000])
+def test_the_kernel_takes_the_steps_of_plain_torch(count):
+    torch.manual_seed(0)
+    items = torch.randn(count, 19) * torch.rand(count, 1)
+    means = torch.cat([torch.randn(3, 19), torch.zeros(1, 19)])
+    arguments = means, fold_in.Rivals.of(items), 7.0, 1.2
+    with gr.ops.plain():
+        expected = fold_in.fold_in(*arguments)
+    torch.testing.assert_close(fold_in.fold_in(*arguments), expected, rtol=0, atol=1e-4)
 
 
 def test_clusters_of_equal_items_give_the_exact_softmax():

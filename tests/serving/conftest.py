@@ -1,9 +1,12 @@
+from functools import cache
+
 import pandas as pd
 import pytest
 import torch
 
 import graphrec as gr
 from graphrec.models.vectors import VectorModel
+from tests.serving.cases import MODELS
 
 HISTORY = pd.DataFrame({"stage": ["train"], "epoch": [1], "loss": [0.5], "seconds": [0.1]})
 
@@ -45,3 +48,22 @@ def letters(log_of, serve):
 @pytest.fixture(scope="session")
 def small():
     return gr.datasets.synthetic(num_users=60, num_items=40, num_interactions=700, seed=0)
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return gr.datasets.synthetic(70, 90, 900, seed=2, repeats=0.2, rich=True)
+
+
+@pytest.fixture(scope="session")
+def served(shop):
+    """Each model with added items, and the score of every pair that is not barred."""
+
+    @cache
+    def build(name):
+        options = {"target": "purchase", "repeats": name == "BuyAgain", "epochs": 2}
+        rec = gr.fit(MODELS[name](), shop, **options, device="cpu").add_items(range(90, 96))
+        everyone = [*rec.users.ids, 72, "stranger"]
+        return rec, rec.recommend(everyone, k=1000, exclude_seen=False, unknown="popular")
+
+    return build

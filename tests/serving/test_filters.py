@@ -1,7 +1,6 @@
 """Pairs, filters, candidates and audiences against a full sort of all scores."""
 
 import warnings
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,52 +9,10 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
-import graphrec as gr
 from graphrec import ranking
 from graphrec.models.closed_form import linear
-from graphrec.serving import filters, where
-
-MODELS = {
-    "Popularity": gr.Popularity,
-    "BuyAgain": lambda: gr.BuyAgain("30D"),
-    "EASE by users": lambda: gr.EASE(half_life="200D"),
-    "EASE by items": lambda: gr.EASE(max_items=60),
-    "GFCF": gr.GFCF,
-    "ChebyCF": gr.ChebyCF,
-    "TransitionGraph": gr.TransitionGraph,
-    "sparse TransitionGraph": lambda: gr.TransitionGraph(solver="sparse"),
-    "AttributeKNN": gr.AttributeKNN,
-    "MF": lambda: gr.MF(8),
-    "SASRec": lambda: gr.SASRec(8, layers=1),
-    "Blend": lambda: gr.Blend([gr.MF(8), gr.EASE()], [1, 2]),
-    "Ranker": lambda: gr.Ranker(nominees=30),
-}
-each_model = pytest.mark.parametrize("name", MODELS)
-#: Known users, one who has only attributes, and a stranger.
-PEOPLE = [*range(0, 70, 3), 72, "stranger"]
-
-
-@pytest.fixture(scope="module")
-def shop():
-    return gr.datasets.synthetic(70, 90, 900, seed=2, repeats=0.2, rich=True)
-
-
-@pytest.fixture(scope="module")
-def served(shop):
-    """Each model with added items, and the score of every pair that is not barred."""
-
-    @cache
-    def build(name):
-        options = {"target": "purchase", "repeats": name == "BuyAgain", "epochs": 2}
-        rec = gr.fit(MODELS[name](), shop, **options, device="cpu").add_items(range(90, 96))
-        everyone = [*rec.users.ids, 72, "stranger"]
-        return rec, rec.recommend(everyone, k=1000, exclude_seen=False, unknown="popular")
-
-    return build
-
-
-def close(found, expected):
-    np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-5)
+from graphrec.serving import filters
+from tests.serving.cases import PEOPLE, close, each_model
 
 
 def assert_best(found, rows, k, by="user"):
@@ -219,136 +176,3 @@ def test_recent_items_that_are_unknown_make_nobody_known(letters):
         assert "".join(letters.recommend("u", recent={"u": ["b", "?"]})["item"]) == "cde"
     with warnings.catch_warnings(action="ignore"), pytest.raises(KeyError, match="unknown user"):
         letters.recommend("new", recent={"new": ["?"]})
-
-
-# Conditions
-
-
-@pytest.fixture(scope="module", params=["fitted", "loaded"])
-def teas(request, log_of, tmp_path_factory):
-    table = pd.DataFrame(
-        {
-            "item": list("abcdz"),
-            "Shelf": ["Tea", "tea", "green tea", None, "tea"],
-            "tags": [["hot", "new"], ["hot"], [], ["cold"], ["hot"]],
-            "price": np.float32([3.7, 20, np.nan, 5, 1]),
-            "since": pd.to_datetime(["2024-01-05", "2024-03-01", None, "2023-12-31", "2020-01-01"]),
-            "sale": [True, False, True, False, True],
-            "gone": [0, 0, 1, None, 0],
-            "code": [12345678901, 5, 6, 7, 8],
-            "look": [[0.5, 1.5]] * 5,
-        }
-    )
-    rec = gr.fit(gr.Popularity(), log_of(u="abcde").with_attributes(table))
-    rec = rec.add_items(pd.DataFrame({"item": ["n"], "shelf": "tea", "price": 9, "tags": "new"}))
-    if request.param == "loaded":
-        rec.save(folder := tmp_path_factory.mktemp("teas"))
-        rec = gr.load(folder)
-    return rec
-
-
-@pytest.mark.parametrize(
-    ("conditions", "expected"),
-    [
-        ("shelf == TEA", "abn"),
-        ("shelf != tea", "cde"),
-        ("shelf in green tea, coffee", "c"),
-        ("tags == hot", "ab"),
-        ("tags != hot", "cden"),
-        ("tags not in new, cold", "bce"),
-        (["tags == hot", "tags == new"], "a"),
-        ("price <= 3.7", "a"),
-        ("price == 20", "b"),
-        (["price < 20", "shelf == tea"], "an"),
-        ("since >= 2024-01-05", "ab"),
-        ("since < 2024-01-01", "d"),
-        ("sale == true", "ac"),
-        ("sale != 1", "bden"),
-        ("gone == false", "ab"),
-        ("gone != true", "abden"),
-        ("code == 12345678901", "a"),
-        ("code not in 12345678901, 5", "cden"),
-        ("shelf == coffee", ""),
-        ("shelf in tea, black tea", "abn"),
-        ([], "abcden"),
-    ],
-)
-def test_conditions_on_attributes(conditions, expected, teas):
-    options = {"where": conditions, "exclude_seen": False}
-    for lists in (teas.recommend("u", **options), teas.recommend_for({"v": ["a"]}, **options)):
-        assert "".join(sorted(lists["item"])) == expected
-
-
-@pytest.mark.parametrize(
-    ("condition", "message"),
-    [
-        ("colour == red", r"no attribute .* \['Shelf', 'tags', 'price', 'since', 'sale', "),
-        ("gone != yes", "needs numbers"),
-        ("shelf != tea, coffee", "is one value"),
-        ("since > 2024-01-05 10:00", "only the day"),
-        ("look > 1", "no attribute that can be compared"),
-        ("shelf > 3", "needs numbers"),
-        ("price", "cannot read the condition"),
-    ],
-)
-def test_a_condition_that_cannot_be_told_is_refused(condition, message, teas):
-    with pytest.raises(ValueError, match=message):
-        teas.recommend("u", where=condition)
-
-
-def test_conditions_need_attributes(letters):
-    with pytest.raises(ValueError, match="there are none"):
-        letters.recommend("u", where="price < 3")
-
-
-def test_only_the_latest_conditions_are_kept(teas):
-    matching = where.Where(teas.catalogue.attributes("item"), teas.items)
-    first = matching("price < 4")
-    assert matching("price < 4") is first
-    for limit in range(where.KEPT):
-        matching(f"price > {limit}")
-    assert matching("price < 4") is not first
-
-
-# Variety
-
-
-def test_variety_follows_its_formula(small, serve):
-    rec = serve(small)
-    vectors = rec.embeddings().items
-    vectors = vectors.div(np.linalg.norm(vectors, axis=1), axis=0)
-    cosines = vectors @ vectors.T
-    for share in (0.3, 1):
-        found = rec.recommend(range(4), 6, diversity=share)
-        for user, pool in rec.recommend(range(4), 50).groupby("user"):
-            scores = pool.set_index("item")["score"]
-            gains, chosen = (scores - scores.min()) / np.ptp(scores), [scores.idxmax()]
-            while len(chosen) < 6:
-                margins = (1 - share) * gains - share * cosines[chosen].max(axis=1)
-                chosen.append(margins.drop(chosen).idxmax())
-            assert found["item"][found["user"] == user].tolist() == chosen
-            close(found["score"][found["user"] == user], scores[chosen])
-
-
-@each_model
-def test_variety_makes_the_items_of_a_list_less_alike(name, served):
-    rec, full = served(name)
-    assert_frame_equal(rec.recommend(k=5, diversity=0), rec.recommend(k=5), check_exact=True)
-    plain, varied = (rec.recommend(k=5, diversity=share, deny=[1]) for share in (0, 0.7))
-    assert len(varied.merge(full, on=["user", "item"])) == len(plain)
-    assert 1 not in set(varied["item"])
-    assert_frame_equal(plain.query("rank == 1"), varied.query("rank == 1"))
-    if name not in ("MF", "SASRec"):  # whose vectors have learned nothing in two epochs
-        log = rec.to_log()
-        before, after = (gr.evaluate(x, log, 5, "diversity", train=log) for x in (plain, varied))
-        assert after["diversity@5"] > before["diversity@5"]
-
-
-def test_variety_in_short_lists_and_similar_items(letters, small, serve):
-    assert sorted(letters.recommend("w", k=9, diversity=1)["item"]) == ["a", "b"]
-    assert letters.recommend("w", allow=[], diversity=0.5).empty
-    plain, varied = (serve(small).similar(3, 5, diversity=share)["item"] for share in (0, 0.9))
-    assert plain[0] == varied[0] and set(plain) != set(varied)
-    for share in (-0.1, 1.1, np.nan):
-        with pytest.raises(ValueError, match="diversity must be"):
-            letters.recommend("w", diversity=share)

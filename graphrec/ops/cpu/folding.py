@@ -1,6 +1,6 @@
 """The steps of :func:`graphrec.models.fold_in.fold_in` for a few people.
 
-In torch they are a hundred operations on tiny tensors, each of which takes longer to call than to do.
+In torch they are a hundred operations on tiny tensors, which take longer to call than to do.
 """
 
 import numpy as np

@@ -121,10 +121,13 @@ class Rules(NamedTuple):
         cls, num_items: int, hidden: Ragged | None, allowed: Tensor | None, ties: Ties | None
     ) -> "Rules":
         """From the arguments of :func:`graphrec.ranking.top_k`."""
-        rows = (_NO_NUMBERS,) * 2 if hidden is None else (array(hidden.ptr), array(hidden.values))
+        ptr = values = order = places = _NO_NUMBERS
+        if hidden is not None:
+            ptr, values = array(hidden.ptr), array(hidden.values)
+        if ties is not None:
+            order, places = map(array, ties)
         denied = _NO_BITS if allowed is None else np.packbits(~array(allowed), bitorder="little")
-        order = (_NO_NUMBERS,) * 2 if ties is None else map(array, ties)
-        return cls(num_items, *rows, denied, *order)
+        return cls(num_items, ptr, values, denied, order, places)
 
     def lists(self, scan: Scan, start: int, stop: int, k: int) -> tuple[Array, Array]:
         """The numbers and scores of the ``k`` best items that ``scan`` offers these people."""
