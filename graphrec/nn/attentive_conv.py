@@ -3,7 +3,6 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
 from torch_geometric.utils import softmax
 
 from graphrec import checks, ops
@@ -65,7 +64,7 @@ class AttentiveConv(Conv):
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
         out = F.leaky_relu_(self.transform(self.gather(x, block, self.log_counts(block))), SLOPE)
-        return out + _own(x, block) if self.residual else out
+        return out + self.own(x, block) if self.residual else out
 
     def log_counts(self, block: Block) -> Tensor:
         """The part of each logit that is the edge's own: -inf for one that is dropped."""
@@ -102,15 +101,11 @@ class AttentiveConv(Conv):
 
     def _ends(self, x: Tensor, block: Block) -> tuple[Tensor, Tensor]:
         """:math:`P` of the targets and :math:`Q` of the sources."""
-        if is_lazy(self.hidden.weight):
-            self.hidden(x.new_empty(0, 2 * x.shape[1]))
-        of_target, of_source = self.hidden.weight.chunk(2, dim=1)
+        of_target, of_source = self.hidden.sized(2 * x.shape[1]).weight.chunk(2, dim=1)
         if 2 * block.adjacency.num_rows < len(x):
-            return ops.linear(_own(x, block), of_target, self.hidden.bias), ops.linear(x, of_source)
+            return ops.linear(self.own(x, block), of_target, self.hidden.bias), ops.linear(
+                x, of_source
+            )
         # One product reads `x` once, and gives it one gradient.
         p, q = ops.linear(x, torch.cat([of_target, of_source])).chunk(2, dim=1)
         return block.at_targets(p) + self.hidden.bias, q
-
-
-def _own(x: Tensor, block: Block) -> Tensor:
-    return x if block.targets is None else ops.some_rows(x, block.targets)

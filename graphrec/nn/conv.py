@@ -95,6 +95,10 @@ class Conv(MessagePassing):
         pair = x, x if fused else block.at_targets(x)
         return self.propagate(edges, x=pair, weight=weight, block=block, size=size)
 
+    def own(self, x: Tensor, block: Block) -> Tensor:
+        """A quicker ``block.at_targets(x)``, for an ``x`` that also goes to :meth:`gather`."""
+        return x if block.targets is None else ops.some_rows(x, block.targets)
+
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
         return weight.unsqueeze(-1) * x_j
 

@@ -1,5 +1,6 @@
 """The linear maps that layers are made of."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import is_lazy
@@ -17,6 +18,10 @@ class Dense(nn.Linear):
             return _LazyDense(out_features, bias)
         return Dense(in_features, out_features, bias)
 
+    def sized(self, in_features: int) -> "Dense":
+        """This map, for a layer that reads its weights without calling it."""
+        return self
+
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
         if self.bias is not None:
@@ -28,6 +33,10 @@ class Dense(nn.Linear):
 
 class _LazyDense(nn.LazyLinear, Dense):  # type: ignore[misc]  # Its weights are lazy ones.
     cls_to_become = Dense
+
+    def sized(self, in_features: int) -> Dense:
+        self(torch.empty(0, in_features, dtype=self.weight.dtype, device=self.weight.device))
+        return self
 
 
 class Alignment(LazyModuleMixin, nn.Module):

@@ -1,6 +1,6 @@
 """The layer of NGCF."""
 
-import torch.nn.functional as F
+import torch
 from torch import Tensor
 
 from graphrec import checks, ops
@@ -31,7 +31,7 @@ class NGCFConv(Conv):
         self.interact = Dense.of(width, out_channels)
 
     def convolve(self, x: Tensor, block: Block) -> Tensor:
-        mean = self.gather(x, block, block.mean_weights)
-        linear = F.leaky_relu_(self.transform(mean), SLOPE)
-        bilinear = F.leaky_relu_(self.interact(mean * block.at_targets(x)), SLOPE)
-        return ops.dropout(linear + bilinear, self.dropout, self.training)
+        mean, own = self.gather(x, block, block.mean_weights), self.own(x, block)
+        maps = [dense.sized(x.shape[1]) for dense in (self.transform, self.interact)]
+        weights, biases = torch.stack([m.weight for m in maps]), torch.stack([m.bias for m in maps])
+        return ops.interaction(mean, own, weights, biases, SLOPE, self.dropout if self.training else 0.0)

@@ -6,7 +6,7 @@ Kernels serve ``float32`` tensors. Other types and devices get the same results 
 from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.backends import is_fused, plain
 from graphrec.ops.catalogue import catalogue_logsumexp, has_bfloat16
-from graphrec.ops.dense import dropout, linear, some_rows, unit
+from graphrec.ops.dense import dropout, interaction, linear, some_rows, unit
 from graphrec.ops.grouped import grouped_softmax
 from graphrec.ops.groups import Groups, draw_groups
 from graphrec.ops.precision import double, widest
@@ -23,6 +23,7 @@ __all__ = [
     "edge_score",
     "grouped_softmax",
     "has_bfloat16",
+    "interaction",
     "is_fused",
     "linear",
     "plain",

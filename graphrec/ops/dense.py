@@ -9,11 +9,14 @@ from torch import Tensor
 from torch.autograd import Function
 
 from graphrec.ops import formulas
-from graphrec.ops.backends import Kernels, first_order, is_fused, kernels
+from graphrec.ops.backends import Kernels, expect_shape, first_order, is_fused, kernels
 from graphrec.ops.catalogue import has_bfloat16
 
 #: oneDNN compiles code for each new shape, which pays from about this many multiplications.
 MIN_ONEDNN = 1 << 27
+
+#: The CPU's own products take widths that are multiples of this.
+TILE = 32
 
 
 def unit(x: Tensor) -> Tensor:
@@ -29,8 +32,38 @@ def dropout(x: Tensor, p: float, training: bool = True) -> Tensor:
     On the CPU no mask is stored: the backward pass computes it again from the seed.
     """
     if training and 0 < p < 1 and x.is_cpu and is_fused(x):
-        return _Dropout.apply(x, p, torch.randint(2**32, (2,), device="cpu").tolist())
+        return _Dropout.apply(x, p, _keys())
     return F.dropout(x, p, training)
+
+
+def _keys() -> list[int]:
+    return torch.randint(2**32, (2,), device="cpu").tolist()
+
+
+def interaction(
+    mean: Tensor, own: Tensor, weights: Tensor, biases: Tensor, slope: float, p: float = 0.0
+) -> Tensor:
+    r"""NGCF's step from a node's ``own`` vector :math:`x` and its neighbours' ``mean`` :math:`s`.
+
+    .. math:: \operatorname{dropout}_p\big(\phi(W_1 s + b_1) + \phi(W_2 (s \odot x) + b_2)\big)
+
+    Args:
+        mean, own: ``[nodes, dim]``.
+        weights: ``[2, width, dim]``.
+        biases: ``[2, width]``.
+        slope: The slope of :math:`\phi`, LeakyReLU, below 0.
+    """
+    width, dim = weights.shape[1:]
+    expect_shape("mean", mean, len(own), dim)
+    expect_shape("own", own, len(own), dim)
+    expect_shape("weights", weights, 2, width, dim)
+    expect_shape("biases", biases, 2, width)
+    fits = len(own) and p < 1 and not (width % TILE or dim % TILE)
+    if fits and mean.is_cpu and kernels(mean, own, weights, biases):
+        return _Interaction.apply(mean, own, weights, biases, slope, p)
+    plain = F.leaky_relu_(linear(mean, weights[0], biases[0]), slope)
+    product = F.leaky_relu_(linear(mean * own, weights[1], biases[1]), slope)
+    return dropout(plain + product, p)
 
 
 def some_rows(x: Tensor, rows: Tensor) -> Tensor:
@@ -39,7 +72,10 @@ def some_rows(x: Tensor, rows: Tensor) -> Tensor:
     Adding a few rows to that gradient spares a CPU a second array as large as ``x``.
     """
     if x.is_cpu and is_fused(x) and 2 * len(rows) < len(x):
-        return F.embedding(rows, x, sparse=True)
+        picked = F.embedding(rows, x, sparse=True)
+        if picked.requires_grad:  # Torch would add a strided gradient one row at a time.
+            picked.register_hook(Tensor.contiguous)
+        return picked
     return x.index_select(0, rows)
 
 
@@ -87,6 +123,25 @@ class _Linear(Function):
 
 def _rows(x: Tensor) -> Tensor:
     return x.reshape(-1, x.shape[-1])
+
+
+class _Interaction(Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        from graphrec.ops.cpu import interaction
+
+        mean, own, weights, biases, *ctx.rates = arguments
+        keys = tuple(_keys()) if ctx.rates[1] else (0, 0)
+        out, bits = interaction.forward(mean, own, weights, biases, *ctx.rates, keys)
+        ctx.save_for_backward(bits, mean, own, weights)
+        return out
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        from graphrec.ops.cpu import interaction
+
+        return *interaction.backward(grad, *ctx.saved_tensors, *ctx.rates), None, None
 
 
 class _Unit(Function):

@@ -63,6 +63,31 @@ def test_dropout(device):
     assert ops.dropout(x, 0.2, False).equal(x) and ops.dropout(x, 0.0, True).equal(x)
 
 
+def interaction(mean, own, weights, biases):
+    branches = torch.stack([mean, mean * own]) @ weights.mT + biases[:, None]
+    return F.leaky_relu(branches, 0.2).sum(0)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "dim", "width"), [(1, 32, 64), (1600, 64, 32), (9, 5, 3), (0, 32, 32)]
+)
+def test_interaction(matches, nodes, dim, width):
+    inputs = *torch.randn(2, nodes, dim), torch.randn(2, width, dim), torch.randn(2, width)
+    matches(lambda *given: ops.interaction(*given, 0.2), interaction, *inputs)
+
+
+def test_interaction_has_the_same_dropout_in_both_directions(matches, device):
+    inputs = *torch.randn(2, 300, 32), torch.randn(2, 32, 32), torch.randn(2, 32)
+
+    def dropped(*given):
+        torch.manual_seed(1)
+        return ops.interaction(*given, 0.2, 0.25)
+
+    kept = dropped(*(x.to(device) for x in inputs)).cpu() != 0
+    assert float(kept.float().mean()) == pytest.approx(0.75, abs=0.02)
+    matches(dropped, lambda *given: interaction(*given) * kept / 0.75, *inputs)
+
+
 def check_logsumexp(matches, device, queries, items, biased=True, tolerance=2e-5):
     weights = torch.rand(len(queries))
     bias = torch.randn(len(items)) if biased else torch.zeros(len(items))

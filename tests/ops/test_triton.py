@@ -14,8 +14,8 @@ from graphrec.ops import Adjacency, backends
 
 HERE = Path(__file__).parent
 
-# These two have no Triton kernel.
-SELECTED = "triton and not linear and not dropout"
+# These have no Triton kernel.
+SELECTED = "triton and not linear and not dropout and not interaction"
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 

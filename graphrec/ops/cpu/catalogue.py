@@ -80,7 +80,7 @@ def _terms(
 
 
 @kernel
-def _add_product(out: Array, a: Array, a_row: int, a_step: int, b: Array, b_panel: int) -> None:
+def add_tiles(out: Array, a: Array, a_row: int, a_step: int, b: Array, b_panel: int) -> None:
     """Add ``A @ B`` to ``out``, where ``A[r, k]`` is at ``r * a_row + k * a_step`` in ``a``.
 
     ``B`` begins in ``b[0]``, and each ``LANES`` of its columns are ``b_panel`` floats further on.
@@ -119,9 +119,9 @@ def _gradients(
                 store(own[row], base, maximum(floor, share))
         if grad_queries.size:
             _copy_tile(items, number, rows)
-            _add_product(grad_queries[part], rows, 1, rows.shape[1], terms[number:], LANES)
+            add_tiles(grad_queries[part], rows, 1, rows.shape[1], terms[number:], LANES)
         if grad_items.size:
-            _add_product(grad_items[number], own, count, 1, by_column, count * LANES)
+            add_tiles(grad_items[number], own, count, 1, by_column, count * LANES)
 
 
 def _panels(matrix: Tensor) -> Tensor:

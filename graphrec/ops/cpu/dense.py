@@ -13,7 +13,7 @@ from graphrec.ops.formulas import MIN_SQUARE
 
 
 @inlined
-def _random_bits(position: int, first: int, second: int) -> uint32:
+def random_bits(position: int, first: int, second: int) -> uint32:
     """Chris Wellons's ``lowbias32`` hash of a position, with two keys mixed in."""
     bits = uint32(position + first)
     bits = uint32(uint32(bits ^ (bits >> 16)) * 0x7FEB352D + second)
@@ -28,7 +28,7 @@ def _dropout(
     limit, scale = uint32(p * 2.0**32), np.float32(1 / (1 - p))
     x, out = x[start:stop], out[start:stop]
     for at in range(len(x)):
-        kept = _random_bits(start + at, first, second) >= limit
+        kept = random_bits(start + at, first, second) >= limit
         out[at] = x[at] * (scale if kept else np.float32(0))
 
 
