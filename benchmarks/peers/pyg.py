@@ -1,4 +1,4 @@
-"""Training steps in plain PyTorch Geometric. Each has a whole form and a trimmed one."""
+"""Training steps in plain PyTorch Geometric. Each has a whole form and trimmed ones."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -49,15 +49,30 @@ class Attentive(MessagePassing):
         self.hidden, self.logit = nn.Linear(2 * dim, dim), nn.Linear(dim, 1)
         self.transform = nn.Linear(dim, dim, bias=False)
 
-    def forward(self, x: Tensor, targets: Tensor, edge_index: Tensor) -> Tensor:
+    def ends(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         of_target, of_source = self.hidden.weight.chunk(2, dim=1)
-        p, q = F.linear(targets, of_target, self.hidden.bias), F.linear(x, of_source)
+        return F.linear(targets, of_target, self.hidden.bias), F.linear(x, of_source)
+
+    def forward(self, x: Tensor, targets: Tensor, edge_index: Tensor) -> Tensor:
+        p, q = self.ends(x, targets)
         total = self.propagate(edge_index, x=(x, None), pq=(q, p), size=(len(x), len(targets)))
         return F.leaky_relu(self.transform(total), SLOPE)
 
     def message(self, x_j, pq_i, pq_j, index, size_i):
-        hidden = F.leaky_relu(pq_i + pq_j, SLOPE, inplace=True)
-        return softmax(F.leaky_relu(self.logit(hidden), SLOPE), index, num_nodes=size_i) * x_j
+        return self.attention(pq_i, pq_j, index, size_i) * x_j
+
+    def attention(self, p: Tensor, q: Tensor, index: Tensor, size: int) -> Tensor:
+        logits = self.logit(F.leaky_relu(p + q, SLOPE, inplace=True)).float()
+        return softmax(F.leaky_relu(logits, SLOPE), index, num_nodes=size)
+
+    def bagged(self, x: Tensor, targets: Tensor, edge_index: Tensor) -> Tensor:
+        """The same on sorted edges, summed by a call that holds no message for each edge."""
+        (p, q), (sources, index) = self.ends(x, targets), edge_index
+        ends = p.index_select(0, index), q.index_select(0, sources)
+        shares = self.attention(*ends, index, len(targets))[:, 0]
+        starts = torch.searchsorted(index, torch.arange(len(targets), device=x.device))
+        total = F.embedding_bag(sources, x, starts, mode="sum", per_sample_weights=shares)
+        return F.leaky_relu(self.transform(total), SLOPE)
 
 
 def _attentive(graph: Graph) -> tuple[nn.Module, Losses]:
@@ -74,15 +89,16 @@ def _attentive(graph: Graph) -> tuple[nn.Module, Losses]:
         x, nodes = F.dropout(table.weight, 0.1, table.training), torch.stack(batch)
         return bpr(x[nodes], layer(x, x, edges)[nodes])
 
-    def trimmed(*batch: Tensor) -> Tensor:
+    def trimmed(convolve: Callable[..., Tensor], *batch: Tensor) -> Tensor:
         x, (nodes, deal) = F.dropout(table.weight, 0.1, table.training), trimming.distinct(*batch)
         places = nodes.new_full((graph.num_nodes,), -1)
         places[nodes] = torch.arange(len(nodes), device=graph.device)
         ends, own = places[edges[1]], x.index_select(0, nodes)
         kept = (ends >= 0).nonzero()[:, 0]
-        return bpr(deal(own), deal(layer(x, own, torch.stack([edges[0, kept], ends[kept]]))))
+        return bpr(deal(own), deal(convolve(x, own, torch.stack([edges[0, kept], ends[kept]]))))
 
-    return nn.ModuleList([table, layer]).to(graph.device), {"whole": whole, "trimmed": trimmed}
+    cut = {"trimmed": partial(trimmed, layer), "bagged": partial(trimmed, layer.bagged)}
+    return nn.ModuleList([table, layer]).to(graph.device), {"whole": whole} | cut
 
 
 def _lightgcn(graph: Graph) -> tuple[nn.Module, Losses]:
@@ -107,7 +123,9 @@ def _lightgcn(graph: Graph) -> tuple[nn.Module, Losses]:
 MODELS = {"AttentiveGCN": _attentive, "LightGCN": _lightgcn}
 
 
-def step(rows: str, model: str, form: str, runs: int, device: str = "cpu") -> dict[str, Any]:
+def step(
+    rows: str, model: str, form: str, runs: int, device: str = "cpu", bfloat16: bool = False
+) -> dict[str, Any]:
     """A step of fused Adam, with a batch of 2,048."""
     torch.set_float32_matmul_precision("highest" if device == "cpu" else "high")  # TF32, like ours
     graph = Graph(rows, device)
@@ -116,7 +134,9 @@ def step(rows: str, model: str, form: str, runs: int, device: str = "cpu") -> di
 
     def once(_: int) -> None:
         adam.zero_grad()
-        losses[form](*graph.batch()).backward()
+        with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
+            loss = losses[form](*graph.batch())
+        loss.backward()
         adam.step()
 
     result = timing.steps(once, count(), runs, device)
@@ -125,7 +145,7 @@ def step(rows: str, model: str, form: str, runs: int, device: str = "cpu") -> di
 
 
 def disagreement(rows: str, model: str) -> float:
-    """How far the two forms differ on one batch."""
+    """How far the forms differ on one batch."""
     graph = Graph(rows)
     (module, losses), batch = MODELS[model](graph), graph.batch()
     return trimming.disagreement(module, *(partial(loss, *batch) for loss in losses.values()))

@@ -121,12 +121,13 @@ class Run:
         if name in GRAPH:
             self.losses["trimmed"] = Trimmed(name, self.model)
 
-    def steps(self, runs: int, form: str = "whole") -> dict[str, Any]:
+    def steps(self, runs: int, form: str = "whole", bfloat16: bool = False) -> dict[str, Any]:
         adam = torch.optim.Adam(self.model.parameters(), fused=True)
 
         def step(batch: Any) -> None:
             adam.zero_grad()
-            loss = self.losses[form](batch)
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                loss = self.losses[form](batch)
             (sum(loss) if isinstance(loss, tuple) else loss).backward()
             adam.step()
 
@@ -156,10 +157,10 @@ class Run:
         }
 
 
-def step(rows: str, model: str, form: str, runs: int) -> dict[str, Any]:
+def step(rows: str, model: str, form: str, runs: int, bfloat16: bool = False) -> dict[str, Any]:
     """A training step with batches of 2,048, 64 wide."""
     _write(rows)
-    return Run(model).steps(runs, form) | {"gib": timing.peak_gib()}
+    return Run(model).steps(runs, form, bfloat16) | {"gib": timing.peak_gib()}
 
 
 def disagreement(rows: str, model: str) -> float:

@@ -27,7 +27,7 @@ class _Product(torch.autograd.Function):
 def _times(matrix: csr_matrix, x: Tensor) -> Tensor:
     """``matrix @ x``. On a CPU, this is torch's fastest way to it."""
     columns, ptr, weights = map(torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data))
-    return F.embedding_bag(columns, x.detach(), ptr[:-1], mode="sum", per_sample_weights=weights)
+    return F.embedding_bag(columns, x.detach().float(), ptr[:-1], mode="sum", per_sample_weights=weights)
 
 
 class Neighbours:
@@ -59,11 +59,12 @@ def distinct(*parts: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, .
 
 
 def disagreement(model: nn.Module, *losses: Callable[[], Tensor]) -> float:
-    """The greatest relative difference of two losses or of their gradients, without dropout."""
+    """The greatest relative difference from the first loss or its gradients, without dropout."""
     model.eval()
     sides = []
     for loss in losses:
         value = loss().sum()
         gradients = torch.autograd.grad(value, list(model.parameters()))
         sides.append((value.detach(), torch.cat([one.flatten() for one in gradients])))
-    return max(float((a - b).norm() / a.norm()) for a, b in zip(*sides, strict=True))
+    pairs = (pair for side in sides[1:] for pair in zip(sides[0], side, strict=True))
+    return max(float((a - b).norm() / a.norm()) for a, b in pairs)
