@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 import graphrec as gr
 from benchmarks import sides, timing
@@ -19,7 +20,7 @@ Row = dict[str, Any]
 
 PAPER = {"dim": 256, "attention_dim": 256, "residual": False}
 LAYERED = {"dim": 64, "layers": 3}
-#: Timed steps of a peer's whole form, and of its trimmed one.
+#: Timed steps of a peer's whole form, and of a trimmed one.
 RUNS = 4, 30
 
 
@@ -37,10 +38,16 @@ def peer(function: str, log: str, **arguments: Any) -> Row:
 
 
 def forms(name: str, log: str, model: str, runs: tuple[int, int], **more: Any) -> dict[str, Row]:
-    """A peer's step over the whole graph, and trimmed to what its batch needs."""
+    """A peer's step over the whole graph, and trimmed to what its batch needs in each way."""
     step = partial(peer, f"{name.lower()}.step", log, model=model, **more)
-    pairs = zip(("whole", "trimmed"), runs, strict=True)
-    return {f"{name}, {form}": step(form=form, runs=count) for form, count in pairs}
+    found = {f"{name}, whole": step(form="whole", runs=runs[0])}
+    # LightGCN has no dense product for bfloat16 to speed up.
+    coarse = model != "LightGCN" and gr.ops.has_bfloat16(torch.device(more.get("device", "cpu")))
+    for form in ["trimmed", "bagged"] if model == "AttentiveGCN" else ["trimmed"]:
+        found[f"{name}, {form}"] = step(form=form, runs=runs[1])
+        if coarse:
+            found[f"{name}, {form}, bfloat16"] = step(form=form, runs=runs[1], bfloat16=True)
+    return found
 
 
 def lightgcn_epoch(log: str) -> dict[str, Row]:
