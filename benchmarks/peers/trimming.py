@@ -27,7 +27,8 @@ class _Product(torch.autograd.Function):
 def _times(matrix: csr_matrix, x: Tensor) -> Tensor:
     """``matrix @ x``. On a CPU, this is torch's fastest way to it."""
     columns, ptr, weights = map(torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data))
-    return F.embedding_bag(columns, x.detach().float(), ptr[:-1], mode="sum", per_sample_weights=weights)
+    x = x.detach().float()
+    return F.embedding_bag(columns, x, ptr[:-1], mode="sum", per_sample_weights=weights)
 
 
 class Neighbours:

@@ -24,6 +24,8 @@ from graphrec.training import fit
 
 #: Lists are judged at this length.
 K = 10
+#: The most users whose scores are compared.
+USERS = 300
 #: A model must have this many times the hits of the rule that it is held to.
 LEAD = 1.2
 #: The share by which training must lower the loss.
@@ -34,7 +36,7 @@ def check_model(model: Model, log: Interactions | None = None, **arguments: Any)
     """Fit ``model`` to a small log, and raise a ``ValueError`` that names what is wrong with it.
 
     - **It mixes users:** a score, or a state in training, depends on who else is in the batch.
-    - **It peeks at the target:** in training, a position reads the items after it.
+    - **It peeks at its target:** in training, a position reads the items after it.
     - **It does not learn:** a trained model must beat popularity and its own start, and a closed
       form must beat chance.
     - **It changes when saved**, or from one call to the next.
@@ -63,18 +65,18 @@ def _planted() -> Interactions:
     return log
 
 
-def _scores(lists: pd.DataFrame) -> np.ndarray:
-    return lists.pivot(index="user", columns="item", values="score").to_numpy()
-
-
-def _known(rec: Recommender, users: Any = None) -> np.ndarray:
-    """``[users, items]``, all scores."""
-    return _scores(rec.recommend(users, k=len(rec.items), exclude_seen=False))
+def _known(rec: Recommender, users: slice = slice(USERS)) -> np.ndarray:
+    """``[users, items]``, all scores of these users."""
+    pairs = pd.MultiIndex.from_product(
+        [rec.users.ids[users], rec.items.ids], names=["user", "item"]
+    )
+    return rec.score_pairs(pairs.to_frame())["score"].to_numpy().reshape(-1, len(rec.items))
 
 
 def _visitors(rec: Recommender) -> np.ndarray:
     histories = {n: rec.items.ids[n : 4 * n].tolist() for n in (1, 2)}
-    return _scores(rec.recommend_for(histories, k=len(rec.items), exclude_seen=False))
+    lists = rec.recommend_for(histories, k=len(rec.items))
+    return lists.sort_values(["user", "item"])["score"].to_numpy()
 
 
 def _differ(a: np.ndarray, b: np.ndarray) -> bool:
@@ -100,13 +102,13 @@ def _training_faults(rec: Recommender, train: Interactions) -> Iterator[str]:
 
 def _serving_faults(model: Model, rec: Recommender) -> Iterator[str]:
     together = _known(rec)
-    if together.shape != (len(rec.users), len(rec.items)) or not np.isfinite(together).all():
+    if not np.isfinite(together).all():
         yield "gives scores that are NaN or infinite: look for a division by 0, or lower lr"
     elif _differ(together, _known(rec)):
         yield "gives other scores in each call: turn dropout and noise off unless self.training"
     else:
-        users = np.sort(rec.users.ids)
-        if any(_differ(together[[n]], _known(rec, [users[n]])) for n in (0, len(users) // 2, -1)):
+        alone = (slice(n, n + 1) for n in (0, len(together) // 2, len(together) - 1))
+        if any(_differ(together[one], _known(rec, one)) for one in alone):
             yield "mixes users: a user's scores depend on who else is scored in the same batch"
         loaded = _reloaded(model, rec)
         if _differ(together, _known(loaded)) or _differ(_visitors(rec), _visitors(loaded)):

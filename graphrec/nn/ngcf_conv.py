@@ -34,4 +34,5 @@ class NGCFConv(Conv):
         mean, own = self.gather(x, block, block.mean_weights), self.own(x, block)
         maps = [dense.sized(x.shape[1]) for dense in (self.transform, self.interact)]
         weights, biases = torch.stack([m.weight for m in maps]), torch.stack([m.bias for m in maps])
-        return ops.interaction(mean, own, weights, biases, SLOPE, self.dropout if self.training else 0.0)
+        dropout = self.dropout if self.training else 0.0
+        return ops.interaction(mean, own, weights, biases, SLOPE, dropout)
