@@ -13,9 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
 
 import graphrec as gr
 from benchmarks.results import Results, settings
@@ -42,19 +40,9 @@ def ease(log: gr.Interactions, choice: dict[str, Any], device: str) -> gr.Recomm
 
 def als(log: gr.Interactions, choice: dict[str, Any], device: str) -> pd.DataFrame:
     """implicit's top 20 for every user."""
-    from implicit.als import AlternatingLeastSquares
-    from threadpoolctl import threadpool_limits
+    from benchmarks.als import ALS
 
-    pairs = log.user_numbers.astype(np.int32), log.item_numbers.astype(np.int32)
-    matrix, users = csr_matrix((np.ones(len(log), np.float32), pairs)).sign(), log.users.ids
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(random_state=0, use_gpu=False, **choice)
-        model.fit(matrix, show_progress=False)
-        items, _ = model.recommend(np.arange(len(users)), matrix, N=20)
-    ranks = np.tile(np.arange(1, 21), len(users))
-    return pd.DataFrame(
-        {"user": users.repeat(20), "item": log.items.take(items.ravel()), "rank": ranks}
-    )
+    return ALS(log, **choice).fit().lists()
 
 
 def tuned(name: str, data: str, train: gr.Interactions, val: gr.Interactions, device: str) -> Any:
