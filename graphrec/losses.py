@@ -84,8 +84,8 @@ class Loss(ABC):
         positives = ops.weighted_sum(groups.own, shares.to(items.dtype), items)
         total = positives[:0].sum()
         candidates = items.index_select(0, groups.items.flatten()).unflatten(0, groups.items.shape)
-        for rows, drawn, log_q in zip(groups.members, candidates, groups.log_q, strict=True):
-            real = log_q.isfinite()
+        for members, drawn, log_q in zip(groups.members, candidates, groups.log_q, strict=True):
+            rows, real = members[members >= 0], log_q.isfinite()
             total = total + self(
                 queries[rows], positives[rows], drawn[real], weights[rows], log_q[real]
             )
@@ -176,8 +176,8 @@ class Softmax(Loss):
     ) -> Tensor:
         if not self.is_softmax:
             return super().grouped(queries, items, groups, weights, shares)
-        queries, pulls = queries / self.temperature, weights[groups.own.row] * shares
-        return ops.grouped_softmax(queries, items, groups, self.kappa * weights, pulls)
+        terms = self.kappa * weights, weights[groups.own.row] * shares
+        return ops.grouped_softmax(queries, items, groups, *terms, 1 / self.temperature)
 
 
 @dataclass(frozen=True)

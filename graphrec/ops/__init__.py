@@ -7,8 +7,9 @@ from graphrec.ops.adjacency import Adjacency
 from graphrec.ops.backends import is_fused, plain
 from graphrec.ops.catalogue import catalogue_logsumexp, has_bfloat16
 from graphrec.ops.dense import dropout, interaction, linear, some_rows, unit
+from graphrec.ops.draws import draw_groups
 from graphrec.ops.grouped import grouped_softmax
-from graphrec.ops.groups import Groups, draw_groups
+from graphrec.ops.groups import Groups
 from graphrec.ops.precision import double, widest
 from graphrec.ops.sparse import edge_dot, edge_score, row_softmax, weighted_sum
 

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from graphrec.ops.adjacency import Adjacency
+from graphrec.ops.groups import Groups
 
 _state = threading.local()
 
@@ -62,14 +63,25 @@ class Kernels(Protocol):
         The number of columns is a multiple of 64, and ``logits`` may be overwritten.
         """
 
-    def group_logits(self, queries: Tensor, items: Tensor, drawn: Tensor) -> Tensor:
-        """``items[drawn] @ queries.mT``, for the padded queries and the draws of ``Groups``."""
+    def grouped_forward(
+        self,
+        queries: Tensor,
+        items: Tensor,
+        groups: Groups,
+        weights: Tensor,
+        pulls: Tensor,
+        scale: float,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """:func:`graphrec.ops.grouped_softmax`, and its gradient with respect to ``queries``.
 
-    def group_gather(self, terms: Tensor, items: Tensor, drawn: Tensor) -> Tensor:
-        """``terms.mT @ items[drawn]``."""
+        Then come its slopes in the dot products: ``[groups, draws, SIZE]`` for the drawn items,
+        and ``[edges]`` for the own ones.
+        """
 
-    def group_scatter(self, terms: Tensor, queries: Tensor, drawn: Tensor, out: Tensor) -> None:
-        """Add ``terms @ queries`` to the rows ``drawn`` of ``out``, which is contiguous."""
+    def group_scatter(
+        self, terms: Tensor, queries: Tensor, groups: Groups, factor: Tensor, out: Tensor
+    ) -> None:
+        """Add ``factor * terms @ queries`` of each group to its drawn rows of ``out``."""
 
 
 @cache

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphrec.ops.adjacency import Adjacency
+from graphrec.ops.groups import Groups
 
 #: :func:`unit` takes a row whose squared length is no more than this for a row of zeros.
 MIN_SQUARE = 1e-24
@@ -36,6 +37,18 @@ def catalogue_logsumexp(
 ) -> Tensor:
     logits = F.linear(queries, items, None if bias is None else bias.detach())
     return (weights.detach() * logits.logsumexp(-1)).sum()
+
+
+def grouped_softmax(
+    logits: Tensor, exact: Tensor, groups: Groups, weights: Tensor, pulls: Tensor
+) -> Tensor:
+    """From the scores of the drawn items, ``[groups, draws, SIZE]``, and those of the own ones."""
+    drawn, row = (logits - groups.log_q[..., None]).flatten(), groups.own.row
+    drawn = drawn.index_fill(0, groups.doubles, -torch.inf).clamp(min=-1e30).view_as(logits)
+    rest = drawn.logsumexp(1).flatten()[groups.slots]
+    peak = rest.detach().scatter_reduce(0, row, exact.detach(), "amax")
+    total = (rest - peak).exp().index_add(0, row, (exact - peak[row]).exp())
+    return (weights * (peak + total.log())).sum() - (pulls * exact).sum()
 
 
 def unit(x: Tensor) -> Tensor:

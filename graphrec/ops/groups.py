@@ -1,25 +1,17 @@
-"""Groups of similar queries, and the items that stand in for the catalogue in each group."""
+"""Groups of similar queries, each with the items that stand in for the catalogue there."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from graphrec.ops.adjacency import Adjacency
-from graphrec.ops.dense import linear, unit
 
 #: The most queries in a group.
 SIZE = 64
 #: The number of items that a group draws is a multiple of this, which all kernels' tiles divide.
 GRAIN = 192
-#: Groups draw from a pool of about this many items, so their cost stops growing with the
-#: catalogue.
-POOL = 1 << 17
-#: The share of the draws that follow the prior, which bounds the weight of an unlikely item.
-FLOOR = 0.05
-SOFT = 1.0
-POWER = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +30,15 @@ class Groups:
     log_q: Tensor
     own: Adjacency
 
-    @property
-    def members(self) -> tuple[Tensor, ...]:
-        """The queries of each group."""
-        sizes = torch.bincount(self.slots // SIZE, minlength=len(self.items))
-        return self.slots.argsort().split(sizes.tolist())
+    @cached_property
+    def members(self) -> Tensor:
+        """``[groups, SIZE]``: the query in each slot, or -1."""
+        return self.padded(torch.arange(1, len(self.slots) + 1, device=self.slots.device)) - 1
+
+    def padded(self, rows: Tensor) -> Tensor:
+        """``[groups, SIZE, ...]``: each query's row in its slot, and zeros in the others."""
+        room = rows.new_zeros(len(self.items) * SIZE, *rows.shape[1:])
+        return room.index_copy_(0, self.slots, rows).unflatten(0, (len(self.items), SIZE))
 
     @cached_property
     def doubles(self) -> Tensor:
@@ -52,82 +48,3 @@ class Groups:
         drawn, own = (self.items + first[:, None]).flatten(), slots // SIZE * span + self.own.col
         found = torch.searchsorted(drawn, own).clamp_(max=len(drawn) - 1)
         return (found * SIZE + slots % SIZE)[drawn[found] == own]
-
-
-@torch.no_grad()
-def draw_groups(
-    queries: Tensor,
-    items: Tensor,
-    prior: Tensor,
-    count: int,
-    cosine: bool,
-    generator: Generator,
-    shard: slice = slice(None),
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Group the queries. Each group draws about ``count`` items by the softmax of its mean.
-
-    Args:
-        queries: ``[batch, dim]``, at the scale of logits.
-        items: ``[items, dim]``.
-        prior: ``[items]``, a positive guess at each item's share of any softmax.
-        cosine: Whether to take the items at length 1.
-        shard: The groups to keep.
-
-    Returns:
-        The queries in those groups; and the ``slots``, ``items`` and ``log_q`` of :class:`Groups`.
-    """
-    slots = _arrange(unit(queries))
-    group, pool, log_pool = slots // SIZE, None, torch.zeros_like(prior)
-    sizes = torch.bincount(group)
-    centres = queries.new_zeros(len(sizes), queries.shape[1]).index_add_(0, group, queries)
-    if len(items) > POOL:
-        chances = (POOL / prior.sum() * prior).clamp_(max=1)
-        lots = torch.rand(len(items), generator=generator, device=items.device)
-        (pool,) = (lots < chances).nonzero(as_tuple=True)
-        log_pool = chances[pool].log()
-        items, prior = items.index_select(0, pool), prior[pool] / log_pool.exp()
-    logits = linear(SOFT * centres / sizes.clamp(min=1)[:, None], items)
-    if cosine:
-        logits /= items.norm(dim=1).clamp_(min=1e-12)
-    shares = logits.sub_(log_pool).softmax(1).lerp_(prior / prior.sum(), FLOOR)
-    drawn, log_q = _systematic(shares, count + -count % GRAIN, generator)
-    drawn, log_q = drawn if pool is None else pool[drawn], log_q + log_pool[drawn]
-    kept = torch.arange(len(drawn), device=drawn.device)[shard].contiguous()
-    (mine,) = torch.isin(group, kept).nonzero(as_tuple=True)
-    slots = torch.searchsorted(kept, group[mine]) * SIZE + slots[mine] % SIZE
-    return mine, slots, drawn[kept], log_q[kept]
-
-
-def _arrange(x: Tensor) -> Tensor:
-    """Each row's slot, from halving the rows along their main direction again and again."""
-    halvings = ((len(x) - 1) // SIZE).bit_length()
-    size = -(-len(x) >> halvings)
-    # Copies of the first rows make the halves equal, and are left out at the end.
-    order = torch.arange(size << halvings, device=x.device)[None]
-    for _ in range(halvings):
-        part = x.index_select(0, order.flatten() % len(x)).unflatten(0, order.shape)
-        part -= part.mean(1, keepdim=True)
-        along = part[:, :1] @ part.mT
-        for _ in range(POWER):
-            along = unit(along @ part) @ part.mT
-        order = order.gather(1, along[:, 0].argsort(dim=1, stable=True)).view(2 * len(order), -1)
-    places = order.flatten().argsort()[: len(x)]
-    return places // size * SIZE + places % size
-
-
-def _systematic(shares: Tensor, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
-    """At most ``count`` distinct columns of each row, and the log of the chance that each had.
-
-    The chances are laid end to end, and a comb with teeth 1 apart falls on them. That has less
-    variance than independent draws. ``shares`` sum to 1 in each row, and are overwritten.
-    """
-    chances = shares.mul_(count).clamp_(max=1)
-    # What the certain columns cannot take goes to the others.
-    chances.mul_(count / chances.sum(1, keepdim=True)).clamp_(max=1)
-    shift = torch.rand(len(shares), 1, generator=generator, device=shares.device)
-    teeth = shift + torch.arange(count, device=shares.device)
-    found = torch.searchsorted(chances.cumsum(1), teeth, right=True)
-    # Rounding can put two teeth on one certain column.
-    spare = (found == shares.shape[1]) | (found.diff(prepend=found[:, :1] - 1) == 0)
-    found.clamp_(max=shares.shape[1] - 1)
-    return found, chances.gather(1, found).log_().masked_fill_(spare, torch.inf)

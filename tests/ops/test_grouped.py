@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from graphrec import losses, ops
-from graphrec.ops import groups as grouping
+from graphrec.ops import draws
 from graphrec.sampling import seeded
 
 
@@ -38,23 +38,25 @@ def exact(q, x, own, weights, pulls):
 def test_the_loss_and_its_gradients_are_those_of_the_dense_formula(device, queries, items, dim):
     q, x, own = clustered(queries, items, dim, device=device)
     groups = drawn(q, x, own, 192)
-    weights, pulls = (torch.rand(n, generator=seeded(1)).to(device) for n in (queries, len(own.col)))
+    weights, pulls = (
+        torch.rand(n, generator=seeded(1)).to(device) for n in (queries, len(own.col))
+    )
     counts = torch.zeros(len(groups.items), items, device=device)
     counts = counts.scatter_add(1, groups.items, (-groups.log_q).exp())[groups.slots // 64]
     counts[own.row, own.col] = 1
-    scores = q.double() @ x.double().T
+    scores = 1.5 * q.double() @ x.double().T
     expected = weights.double() @ (counts * scores.exp()).sum(1).log()
     expected = expected - pulls.double() @ scores[own.row, own.col]
-    found = ops.grouped_softmax(q, x, groups, weights, pulls)
+    found = ops.grouped_softmax(q, x, groups, weights, pulls, 1.5)
     assert found.item() == pytest.approx(expected.item(), rel=1e-4)
     slopes = (torch.autograd.grad(3 * loss, [q, x]) for loss in (found, expected))
     for ours, theirs in zip(*slopes, strict=True):
         torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("pool", [grouping.POOL, 1500])
+@pytest.mark.parametrize("pool", [draws.POOL, 1500])
 def test_the_sampled_gradient_averages_to_the_exact_one(pool, monkeypatch):
-    monkeypatch.setattr(grouping, "POOL", pool)
+    monkeypatch.setattr(draws, "POOL", pool)
     q, x, own = clustered(256, 3000, 16)
     # Without the pull of the own items, which is exact and would hide any error.
     rest = torch.ones(256), torch.zeros(len(own.col))
@@ -75,7 +77,7 @@ def test_groups_follow_their_queries_and_beat_draws_that_all_share(monkeypatch):
         return (torch.autograd.grad(loss, [x])[0] - truth).norm()
 
     grouped = error()
-    monkeypatch.setattr(grouping, "FLOOR", 1.0)
+    monkeypatch.setattr(draws, "FLOOR", 1.0)
     assert grouped < error() / 2
 
 
@@ -88,7 +90,7 @@ def test_a_catalogue_that_is_drawn_whole_gives_the_exact_loss():
 
 def test_an_item_is_drawn_as_often_as_its_log_q_says():
     shares = torch.rand(400, generator=seeded(0)) ** 6
-    found, log_q = grouping._systematic((shares / shares.sum()).repeat(4000, 1), 60, seeded(1))
+    found, log_q = draws._systematic((shares / shares.sum()).repeat(4000, 1), 60, seeded(1))
     real = log_q.isfinite()
     assert (found.diff()[real[:, 1:]] > 0).all()
     said = torch.zeros(400).index_put_((found[real],), log_q[real].exp())

@@ -58,7 +58,8 @@ def test_kernels_compile_for_an_h100(monkeypatch, tmp_path):
     shares = ops.row_softmax(graph, ops.edge_score(graph, x, x, x[0], 0.2))
     ops.unit(ops.weighted_sum(graph, shares, x)).sum().backward()
     cuda.exponentiate(torch.ones(2, 41024), torch.ones(41024), torch.bfloat16)
-    queries, drawn = torch.ones(1, 64, 208), torch.zeros(1, 192, dtype=torch.long)
-    terms = cuda.group_logits(queries, x, drawn)
-    cuda.group_scatter(terms, cuda.group_gather(terms, x, drawn), drawn, x)
+    groups = ops.Groups(
+        graph.col, torch.zeros(1, 192, dtype=torch.long), torch.zeros(1, 192), graph
+    )
+    ops.grouped_softmax(x, x, groups, torch.ones(2), torch.ones(2)).backward()
     assert len(compiled) == 14 and all(compiled.values())

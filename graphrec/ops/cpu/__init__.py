@@ -2,7 +2,7 @@
 
 from graphrec.ops.cpu import catalogue
 from graphrec.ops.cpu.dense import exponentiate, unit, unit_backward
-from graphrec.ops.cpu.grouped import group_gather, group_logits, group_scatter
+from graphrec.ops.cpu.grouped import group_scatter, grouped_forward
 from graphrec.ops.cpu.simd import FEATURES
 from graphrec.ops.cpu.sparse import (
     edge_score,
@@ -20,9 +20,8 @@ __all__ = [
     "edge_score",
     "edge_score_backward",
     "exponentiate",
-    "group_gather",
-    "group_logits",
     "group_scatter",
+    "grouped_forward",
     "logsumexp",
     "row_softmax",
     "row_softmax_backward",

@@ -1,7 +1,7 @@
 """The Triton backend. :class:`graphrec.ops.backends.Kernels` says what each function does."""
 
 from graphrec.ops.cuda.dense import exponentiate, unit, unit_backward
-from graphrec.ops.cuda.grouped import group_gather, group_logits, group_scatter
+from graphrec.ops.cuda.grouped import group_scatter, grouped_forward
 from graphrec.ops.cuda.sparse import (
     edge_score,
     edge_score_backward,
@@ -17,9 +17,8 @@ __all__ = [
     "edge_score",
     "edge_score_backward",
     "exponentiate",
-    "group_gather",
-    "group_logits",
     "group_scatter",
+    "grouped_forward",
     "logsumexp",
     "row_softmax",
     "row_softmax_backward",

@@ -1,14 +1,19 @@
 # mypy: allow-untyped-defs
-"""The three products of the grouped softmax, which read and write items where they lie."""
+"""The grouped softmax on a GPU: three products, which read and write items where they lie."""
 
 from typing import Any
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from graphrec.data.ragged import Ragged
+from graphrec.ops import formulas
 from graphrec.ops.cuda.chunks import launch
-from graphrec.ops.groups import SIZE
+from graphrec.ops.cuda.sparse import weighted_sum
+from graphrec.ops.groups import SIZE, Groups
+from graphrec.ops.pairs import dots
 
 
 @triton.jit
@@ -70,17 +75,27 @@ def _launch(
     return out
 
 
-def group_logits(queries: Tensor, items: Tensor, drawn: Tensor) -> Tensor:
-    out = items.new_empty(*drawn.shape, SIZE)
-    return _launch(_logits, (drawn.numel() // SIZE,), queries, items, drawn, out)
-
-
-def group_gather(terms: Tensor, items: Tensor, drawn: Tensor) -> Tensor:
-    out = items.new_empty(len(drawn), SIZE, items.shape[1])
+def grouped_forward(
+    queries: Tensor, items: Tensor, groups: Groups, weights: Tensor, pulls: Tensor, scale: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    drawn, own, padded = groups.items, groups.own, groups.padded(queries)
+    room = items.new_empty(*drawn.shape, SIZE)
+    drawn_dots = _launch(_logits, (drawn.numel() // SIZE,), padded, items, drawn, room)
+    products = [
+        x.requires_grad_() for x in (drawn_dots, dots(queries, items, Ragged(own.ptr, own.col)))
+    ]
+    with torch.enable_grad():
+        loss = formulas.grouped_softmax(
+            scale * products[0], scale * products[1], groups, weights, pulls
+        )
+        terms, slopes = torch.autograd.grad(loss, products)
     grid = len(drawn), triton.cdiv(items.shape[1], SIZE)
-    return _launch(_gather, grid, terms, items, drawn, out)
+    sums = _launch(_gather, grid, terms, items, drawn, padded).flatten(0, 1)[groups.slots]
+    return loss.detach(), sums + weighted_sum(own, slopes, items), terms, slopes
 
 
-def group_scatter(terms: Tensor, queries: Tensor, drawn: Tensor, out: Tensor) -> None:
-    grid = drawn.numel() // SIZE, triton.cdiv(out.shape[1], SIZE)
-    _launch(_scatter, grid, terms, queries, drawn, out)
+def group_scatter(
+    terms: Tensor, queries: Tensor, groups: Groups, factor: Tensor, out: Tensor
+) -> None:
+    grid = groups.items.numel() // SIZE, triton.cdiv(out.shape[1], SIZE)
+    _launch(_scatter, grid, terms, groups.padded(factor * queries), groups.items, out)
