@@ -14,6 +14,8 @@ class GCMC(LayeredModel):
 
     The last level alone is scored, by a dot product in place of the original's rating decoder.
     NGCF's paper starts it from trained factors; here the start is the singular vectors of the log.
+    Under a pairwise loss it has that code's L2 on a batch's outputs, since the layer can undo what
+    weight decay does to the table.
 
     Args:
         symmetric: As in :class:`~graphrec.nn.GCMCConv`.
@@ -21,7 +23,7 @@ class GCMC(LayeredModel):
 
     paper_layers = 1
     pairwise_start = 2.0
-    layer_lr = 0.03
+    output_l2 = 0.01
     l2 = 0.01
 
     def __init__(

@@ -50,6 +50,8 @@ class GraphModel(VectorModel):
     default_loss: ClassVar[str] = "softmax"
     #: The weight decay under a pairwise loss, times the number of edges.
     l2: ClassVar[float] = 0.1
+    #: Under a pairwise loss, the L2 on the three vectors that each pair is scored with.
+    output_l2: ClassVar[float] = 0.0
     #: The layers' learning rate as a share of the table's, whose rows are updated far less often.
     layer_lr: ClassVar[float] = 0.3
     #: The length of rows that start from singular vectors under a pairwise loss; 0 for Xavier.

@@ -67,6 +67,15 @@ class PairObjective(GraphObjective):
         return self.joint_loss(levels, batch._replace(edges=edges))
 
     def task_loss(self, x: Tensor, batch: Pairs) -> Tensor:
+        loss, penalty = self.ranking_loss(x, batch), self.model.output_l2
+        if not penalty:
+            return loss
+        squares = x.square().sum(1)
+        squares = squares if batch.edges is None else squares.index_select(0, batch.nodes)
+        return loss + penalty / 2 * (squares.view(3, len(batch.weights)) * batch.weights).sum()
+
+    def ranking_loss(self, x: Tensor, batch: Pairs) -> Tensor:
+        """:meth:`task_loss` without the penalty on the vectors."""
         loss = self.recipe.loss
         if batch.edges is None:
             users, positives, negatives = x.split([len(batch.weights)] * 3)

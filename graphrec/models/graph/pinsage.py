@@ -26,6 +26,8 @@ class PinSage(LayeredModel):
     The user–item graph, the table and the loss are those of NGCF's comparison. The head matters:
     without it scores would lie in [0, 1], so with ``multi_task`` it serves every level above 0.
     NGCF's paper starts it from trained factors; here the start is the singular vectors of the log.
+    Under a pairwise loss it has the L2 of NGCF's code on a batch's outputs: weight decay on the
+    table does not reach through levels of length 1.
 
     Args:
         neighbours: How many of the most visited nodes make a neighbourhood.
@@ -34,7 +36,7 @@ class PinSage(LayeredModel):
 
     paper_layers = 2
     pairwise_start = 2.0
-    layer_lr = 0.03
+    output_l2 = 0.01
     l2 = 0.01
 
     def __init__(

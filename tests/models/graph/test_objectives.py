@@ -79,7 +79,9 @@ def test_multi_task_bpr_is_the_mean_over_the_levels(data, batch_size):
 def test_single_task_models_use_their_papers_readout(model, readout, batch_size, data):
     objective = objective_of(model, data, "bpr", batch_size=batch_size)
     batch, vectors = next(objective.batches(0)), readout(levels_of(model, data))
-    assert_same_loss(objective.loss(batch), bpr(vectors, batch.nodes), model)
+    lengths = 3 * vectors[batch.nodes].square().sum(1).mean()
+    penalty = 0.01 / 2 * lengths if isinstance(model, gr.GCMC) else 0
+    assert_same_loss(objective.loss(batch), bpr(vectors, batch.nodes) + penalty, model)
     objective.publish()
     torch.testing.assert_close(torch.cat([model.users, model.items]), vectors)
 
