@@ -11,7 +11,7 @@ from benchmarks.sweep.__main__ import PARTS as SWEEP
 
 MEMORY_ONLY = ("four-tasks", "four-tasks-softmax")
 #: These have no other library as their peer, and tables of their own.
-ALONE = (*MEMORY_ONLY, "index", "gowalla-fit")
+ALONE = (*MEMORY_ONLY, "index", "visitor", "start", "gowalla-fit")
 
 
 def latest(benchmark: str, **key: object) -> tuple[list[Row], Row]:
@@ -66,6 +66,15 @@ def index(page: Page) -> str:
     found, building = number(row.get("ours_found"), ".1%"), duration(row.get("ours_build_seconds"))
     table.add(runs, indexed, exact, speedup, found, building)
     return blocks(table, f"The model: `{row['ours_note']}`." if runs else "")
+
+
+def costs(page: Page) -> str:
+    table = Table("speed visitor start", "Work and `NAME`", "Time", "Beside", "Its time", "Ratio")
+    for name in ("visitor", "start"):
+        runs, row = latest("speed", name=name)
+        times = ratio(1 / row["speedup"] if runs else None)
+        table.add(runs, f"{COMPARISONS[name][2]} (`{name}`)", *side_by_side(row)[:3], times)
+    return str(table)
 
 
 def sizing(page: Page) -> str:
@@ -142,9 +151,10 @@ def sweep_ratios(page: Page) -> str:
 
 def sweep_times(page: Page) -> str:
     """A table for each group of parts that time the same calls."""
-    logs, commands = ("small", "large", "hub", "long"), ("commands-small", "commands-large")
-    others = (part for part in SWEEP if part not in logs + commands and "graph" not in part)
-    groups = [logs, commands, *((part,) for part in others)]
+    groups = [("small", "large", "hub", "long")]
+    groups += [(f"{kind}-small", f"{kind}-large") for kind in ("features", "commands")]
+    grouped = {part for parts in groups for part in parts}
+    groups += [(part,) for part in SWEEP if part not in grouped and "graph" not in part]
     tables = []
     for parts in groups:
         table = Table(f"sweep {' '.join(parts)}", "Call", *(f"`{part}`" for part in parts))
@@ -194,6 +204,7 @@ PARTS = {
     "peers": peers,
     "memory": memory,
     "index": index,
+    "costs": costs,
     "sizing": sizing,
     "ranker": ranker,
     "reading": files,

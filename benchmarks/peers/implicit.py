@@ -43,17 +43,16 @@ def _best(call: Callable[[], Any], budget: float = 0.1) -> dict[str, Any]:
     return min(single, timing.repeated(call, budget), key=lambda side: side["seconds"])
 
 
-def top20(rows: str, vectors: str) -> dict[str, Any]:
-    """Lists from ALS, 64 wide. Its factors and lists go to the file ``vectors``."""
+def top20(rows: str, vectors: str, who: str, **settings: Any) -> dict[str, Any]:
+    """Lists from ALS for ``"all"`` or ``"one"``. Factors and lists go to the file ``vectors``."""
     train = _matrix(np.load(rows), 0)
-    model, everyone = _als(train), np.arange(train.shape[0])
+    model, everyone = _als(train, **settings), np.arange(train.shape[0])
     lists, _ = model.recommend(everyone, train, N=20)
     np.savez(vectors, users=model.user_factors, items=model.item_factors, lists=lists)
+    if who == "all":
+        return _best(lambda: model.recommend(everyone, train, N=20), 4)
     sample = cycle([(user, train[user]) for user in range(0, len(everyone), 29)])
-    return {
-        "all": _best(lambda: model.recommend(everyone, train, N=20), 4),
-        "one": _best(lambda: model.recommend(*next(sample), N=20), 1),
-    }
+    return _best(lambda: model.recommend(*next(sample), N=20), 1)
 
 
 def tuned(rows: str) -> dict[str, Any]:

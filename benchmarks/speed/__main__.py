@@ -93,10 +93,31 @@ def four_tasks(loss: str, log: str) -> Row:
     return compared(ours("four_tasks", log, loss=loss), {})
 
 
-def top20(who: str, log: str) -> Row:
-    vectors = str(Path(sides.rows_file(log)).with_suffix(".als.npz"))
-    theirs = peer("implicit.top20", log, vectors=vectors)
-    return compared(ours("top20", log, vectors=vectors)[who], {"implicit": theirs[who]})
+def _als_lists(who: str, log: str, **settings: Any) -> tuple[str, dict[str, Row]]:
+    """The file of ALS's vectors, and implicit's time."""
+    rows = sides.rows_file(log)
+    vectors = str(Path(rows).with_suffix(".als.npz"))
+    side = timing.fresh("peers.implicit.top20", rows=rows, vectors=vectors, who=who, **settings)
+    return vectors, {"implicit": side}
+
+
+def top20(who: str, log: str, **settings: Any) -> Row:
+    vectors, peers = _als_lists(who, log, **settings)
+    return compared(timing.fresh("speed.ours.top20", log=log, vectors=vectors, who=who), peers)
+
+
+def top20_of_mf(log: str) -> Row:
+    return compared(timing.fresh("speed.serving.everyone", log=log), _als_lists("all", log)[1])
+
+
+def visitor(log: str) -> Row:
+    both = timing.fresh("speed.serving.visitor", log=log)
+    return compared(both["visitor"], {"A known user": both["known"]})
+
+
+def start(log: str) -> Row:
+    both = timing.fresh("speed.serving.start", log=log)
+    return compared(both["ours"], {"`import torch`": both["torch"]})
 
 
 def sasrec(part: str, log: str) -> Row:
@@ -114,6 +135,14 @@ def index(log: str) -> Row:
 COMPARISONS: dict[str, tuple[str, Callable[[str], Row], str]] = {
     "top20-all": ("gowalla", partial(top20, "all"), "Top 20 for all Gowalla users, 64 wide"),
     "top20-one": ("gowalla", partial(top20, "one"), "Top 20 for one Gowalla user, 64 wide"),
+    "top20-one-256": (
+        "gowalla",
+        partial(top20, "one", factors=256, regularization=100, iterations=8),
+        "Top 20 for one Gowalla user, 256 wide",
+    ),
+    "top20-all-mf": ("yelp2018", top20_of_mf, "Top 20 for all Yelp2018 users from MF, 64 wide"),
+    "visitor": ("gowalla", visitor, "Top 20 for a visitor with five Gowalla items, 256 wide"),
+    "start": ("gowalla", start, "Import, load and first list of the default model on Gowalla"),
     "attentive-step": ("gowalla", attentive_step, "Attentive BPR step on Gowalla, 256 wide"),
     "lightgcn-step": (
         "gowalla",

@@ -86,14 +86,14 @@ def _one_user(rec: gr.Recommender, k: int, budget: float = 1) -> dict[str, Any]:
     return timing.repeated(lambda: rec.recommend([next(sample)], k), budget)
 
 
-def top20(log: str, vectors: str) -> dict[str, Any]:
+def top20(log: str, vectors: str, who: str) -> dict[str, Any]:
     """Lists from the peer's own vectors, so that the work is the same and the lists must be."""
     peer, train = np.load(vectors), sides.split(log)[0]
     model = VectorModel.of(torch.tensor(peer["users"]), torch.tensor(peer["items"]))
     rec = gr.Recommender.from_logs(model, train, history=pd.DataFrame())
     same = np.mean(rec.recommend(k=20)["item"] == rec.items.take(peer["lists"].ravel()))
-    everyone = timing.repeated(lambda: rec.recommend(k=20), 4)
-    return {"all": everyone | {"agreement": same}, "one": _one_user(rec, 20)}
+    times = timing.repeated(lambda: rec.recommend(k=20), 4) if who == "all" else _one_user(rec, 20)
+    return times | {"agreement": same}
 
 
 def sasrec(log: str) -> dict[str, Any]:

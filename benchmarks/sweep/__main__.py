@@ -25,7 +25,7 @@ IMPORTS = {
 
 #: Where the peer does less, by the start of the call's name. Shown only if graphrec is slower.
 REASONS = {
-    "import": "graphrec loads PyTorch Geometric and Numba",
+    "import": "graphrec loads torch, pandas and Numba",
     "split": "graphrec makes three logs, each with its own IDs, and keeps a pair's rows together",
     "to_csr": "graphrec merges repeated pairs",
     "Interactions": "graphrec sorts the IDs and checks every row",
@@ -56,6 +56,10 @@ def alone(function: str, log: str) -> Measured:
     return timing.fresh(f"sweep.ours.{function}", log=log), {}
 
 
+def features(log: str) -> Measured:
+    return timing.fresh("sweep.features.calls", log=log), {}
+
+
 def tenfold(log: str) -> Measured:
     base, _ = alone("growth", "tiny" if log == "tiny" else "large")
     grown, _ = alone("growth", log)
@@ -84,6 +88,8 @@ PARTS: dict[str, tuple[str, Callable[[str], Measured]]] = {
     "graph-large": ("large", graph_epochs),
     "hub": ("hub", calls),
     "long": ("long", calls),
+    "features-small": ("small", features),
+    "features-large": ("large", features),
     "tenfold": ("tenfold", tenfold),
     "experiments": ("small", partial(alone, "experiments")),
     "commands-small": ("small", partial(alone, "commands")),

@@ -29,7 +29,8 @@ gr.fit(gr.AttentiveGCN(dim=64), gr.datasets.synthetic(num_users=200), epochs=1).
 """
 
 
-def _times(calls: dict[str, Callable[[], Any]], suffix: str = "") -> Times:
+def times(calls: dict[str, Callable[[], Any]], suffix: str = "") -> Times:
+    """The median time of each call."""
     return {name + suffix: timing.repeated(call, 0.03) for name, call in calls.items()}
 
 
@@ -53,8 +54,8 @@ def calls(log: str) -> Times:
     served = {name: fitted[name] for name in SERVED}
     blend = gr.Blend([served["MF"].model, served["EASE"].model], [1, 1])
     for name, rec in (served | {"Blend": served["MF"].with_model(blend)}).items():
-        result |= _times(_serving(rec, test), f" ({name})")
-    return result | _times(_vectors(served["MF"], test))
+        result |= times(_serving(rec, test), f" ({name})")
+    return result | times(_vectors(served["MF"], test))
 
 
 def _data(log: str) -> Times:
@@ -62,7 +63,7 @@ def _data(log: str) -> Times:
     frame, graph = whole.to_frame(), whole.to_hetero()
     frame.to_csv("log.csv", index=False)
     train, val, _ = sides.split(log)
-    return _times(
+    return times(
         {
             "read": lambda: gr.read("log.csv", user="user", item="item", time="time"),
             "Interactions": lambda: gr.Interactions(frame, time="time"),
@@ -171,7 +172,8 @@ def experiments(log: str) -> Times:
     return {name: _single(call) for name, call in work.items()}
 
 
-def _process(*arguments: str, python: str = sys.executable, **environment: str) -> dict[str, Any]:
+def process(*arguments: str, python: str = sys.executable, **environment: str) -> dict[str, Any]:
+    """The time of a new process."""
     return _single(lambda: timing.run([python, *arguments], ".", **environment))
 
 
@@ -181,18 +183,18 @@ def commands(log: str) -> Times:
     train.to_frame().to_csv("train.csv", index=False)
     test.to_frame().to_csv("test.csv", index=False)
     lines = ("fit train.csv --out model --model EASE", "recommend model", "evaluate model test.csv")
-    return {f"graphrec {line}": _process("-m", "graphrec", *line.split()) for line in lines}
+    return {f"graphrec {line}": process("-m", "graphrec", *line.split()) for line in lines}
 
 
 def start_up() -> Times:
     """Imports, the first call with a cold kernel cache and a warm one, and the demo."""
     cache = {"NUMBA_CACHE_DIR": os.fspath(Path("kernels").resolve())}
     return {
-        "import": _process("-c", "import graphrec"),
-        "import a Transformer model": _process("-c", "from graphrec import SASRec, fit"),
-        "import a factor model": _process("-c", "from graphrec import MF, fit"),
-        "first fit and lists, cold cache": _process("-c", _FIRST_CALL, **cache),
-        "first fit and lists, warm cache": _process("-c", _FIRST_CALL, **cache),
-        "graphrec --help": _process("-m", "graphrec", "--help"),
-        "graphrec demo": _process("-m", "graphrec", "demo"),
+        "import": process("-c", "import graphrec"),
+        "import a Transformer model": process("-c", "from graphrec import SASRec, fit"),
+        "import a factor model": process("-c", "from graphrec import MF, fit"),
+        "first fit and lists, cold cache": process("-c", _FIRST_CALL, **cache),
+        "first fit and lists, warm cache": process("-c", _FIRST_CALL, **cache),
+        "graphrec --help": process("-m", "graphrec", "--help"),
+        "graphrec demo": process("-m", "graphrec", "demo"),
     }
