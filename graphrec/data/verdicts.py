@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrec.data.arrays import sort_runs
+from graphrec.data.arrays import contains, distinct, sort_runs
 from graphrec.data.signals import Signals
 
 
@@ -28,11 +28,26 @@ class Verdicts:
         cls, signals: Signals, keys: np.ndarray, target: Sequence[str] | None
     ) -> "Verdicts | None":
         """From each row's pair, whose rows are in time order; ``None`` if all rows stand."""
+        doubtful = np.zeros(len(keys), bool) if signals.weights is None else signals.weights < 0
+        doubtful |= False if signals.liked is None else ~signals.liked
+        if not doubtful.any():
+            return None
+        # The other pairs, which in most logs are nearly all, stand as they are.
+        rows = np.flatnonzero(contains(distinct(keys[doubtful]), keys))
+        judged = cls._of_all(signals.take(rows), keys[rows], target)
+        soured, positive = np.zeros(len(keys), bool), np.ones(len(keys), bool)
+        soured[rows], positive[rows] = judged.soured, judged.positive
+        if (weights := signals.weights) is not None:
+            (weights := weights.copy())[rows] = judged.weights
+        return cls(soured, positive, weights)
+
+    @classmethod
+    def _of_all(
+        cls, signals: Signals, keys: np.ndarray, target: Sequence[str] | None
+    ) -> "Verdicts":
         weights = np.ones(len(keys)) if signals.weights is None else signals.weights
         back, liked = weights < 0, signals.liked
-        if not back.any() and (liked is None or liked.all()):
-            return None
-        order, starts = sort_runs(keys.copy())
+        order, starts = sort_runs(keys)
         pairs, count = np.empty(len(keys), np.int64), int(starts.sum())
         pairs[order] = starts.cumsum() - 1
         counted = aimed = np.ones(len(keys), bool)

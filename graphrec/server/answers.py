@@ -92,9 +92,9 @@ class Desk:
         how: dict[str, Any] = {"where": call.where or None, "diversity": call.diversity}
         how["k"] = max(job.k for job in group)
         if call.has_allow:
-            how["allow"] = self._pairs(role, [(who, job.allow) for who, job in people.items()])
+            how["allow"] = self._filter(role, {who: job.allow for who, job in people.items()})
         if any(job.deny for job in group):
-            how["deny"] = self._pairs(role, [(who, job.deny) for who, job in people.items()])
+            how["deny"] = self._filter(role, {who: job.deny for who, job in people.items()})
         if call.way == "similar":
             return self.rec.similar(list(people), **how)
         how |= {"exclude_seen": call.exclude_seen, "unknown": "popular"}
@@ -105,8 +105,11 @@ class Desk:
         return self.rec.recommend(list(people), recent=recent, **how)
 
     def _scores(self, group: list[Job]) -> Iterator[Entries]:
-        known = [(job.who, tuple(n for n in job.items if n >= 0)) for job in group]
-        table = self.rec.score_pairs(self._pairs("user", known), unknown="popular")
+        people: Any = [job.who for job in group]
+        if min(numbers := [job.number for job in group]) >= 0:  # Integers are faster than text.
+            people = self.rec.users.take(numbers)
+        known = [tuple(n for n in job.items if n >= 0) for job in group]
+        table = self.rec.score_pairs(self._pairs("user", people, known), unknown="popular")
         scores = iter(table["score"].tolist())
         for job in group:
             strange = iter(job.notes.get("unknown_items", ()))
@@ -115,10 +118,18 @@ class Desk:
                 for number in job.items
             ]
 
-    def _pairs(self, role: str, rows: list[tuple[Any, Numbers]]) -> pd.DataFrame:
-        people, items = zip(*rows, strict=True)
+    def _filter(self, role: str, rows: dict[Any, Numbers]) -> Any:
+        """A list of items if everyone names the same, which is far faster than a table of pairs."""
+        first, *others = set(rows.values())
+        if others:
+            return self._pairs(role, list(rows), list(rows.values()))
+        return pd.Index(self.rec.items.take(first), tupleize_cols=False)
+
+    def _pairs(self, role: str, people: Any, items: list[Numbers]) -> pd.DataFrame:
         owners = pd.Index(people).repeat(list(map(len, items)))
-        return pd.DataFrame({role: owners, "item": self.rec.items.take(list(chain(*items)))})
+        return pd.DataFrame(
+            {role: owners, "item": self.rec.items.take(list(chain(*items)))}, copy=False
+        )
 
 
 def _as_json(one: Any) -> Any:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,6 +19,7 @@ from graphrec.data.reading.periods import Period
 
 _ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
 _GRAMMAR = re.compile(r"(.+?)(>=|<=|==|!=|=|>|<)(.+)|(.+?) (not in|in|NOT IN|IN) (.+)")
+_DECIMAL, _TRUTHS = re.compile(r"(-?\d+)[.,](\d+)", re.ASCII), {"true": "1", "false": "0"}
 _QUOTED = r"""(?<!\w)(?:"[^"]*"|'[^']*')(?!\w)"""
 
 
@@ -126,18 +126,19 @@ class Condition:
     def _equal(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Case does not count, nor do zeros after a decimal point. ``true`` is 1."""
         seen = cells.unique().drop_null()
-        known = _bare(list(map(str, seen.to_pylist())))  # Arrow would write 1.2345678901e+10.
-        wanted = _bare([value.strip().strip("'\"") for value in self.values])
-        for value, present in zip(self.values, wanted.isin(known), strict=True):
-            parts = _bare(re.findall(r"""[^\s,;|/&+*%()[\]{}'"]+""", value))
-            if not (present or re.fullmatch(_QUOTED, value.strip())) and parts.isin(known).any():
+        known = [_bare(str(one)) for one in seen.to_pylist()]  # Arrow would write 1.2345678901e+10.
+        wanted, present = [_bare(value.strip().strip("'\"")) for value in self.values], set(known)
+        for value, bare in zip(self.values, wanted, strict=True):
+            parts = set(map(_bare, re.findall(r"""[^\s,;|/&+*%()[\]{}'"]+""", value)))
+            if not (bare in present or re.fullmatch(_QUOTED, value.strip())) and parts & present:
                 raise ValueError(
                     f"in the condition {self.text!r}, {value!r} is one value, which no row has: "
                     "write several as 'column in a, b' or 'column not in a, b', or one in quotes"
                 )
         if periods.are_numbers(cells):
             to_floats(pa.chunked_array([wanted], pa.string()))  # A word would silently match none.
-        return pc.is_in(cells, seen.filter(known.isin(wanted).to_numpy()))
+        matches = pc.is_in(pa.array(known, pa.string()), pa.array(wanted, pa.string()))
+        return pc.is_in(cells, seen.filter(matches))
 
 
 def to_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -166,7 +167,7 @@ def thousand(cells: pa.ChunkedArray | pa.Array) -> int | None:
     return pc.index(grouped, True).as_py() if commas or (padded and whole) else None
 
 
-def _bare(text: list[str]) -> pd.Series:
-    values = pd.Series(text, dtype=str).str.casefold().replace({"true": "1", "false": "0"})
-    values = values.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
-    return values.str.replace(r"^(-?\d+)[.,](\d*[1-9])0*$", r"\1.\2", regex=True)
+def _bare(text: str) -> str:
+    if (found := _DECIMAL.fullmatch(text)) is not None:
+        return f"{found[1]}.{found[2]}".rstrip("0").rstrip(".")
+    return _TRUTHS.get(folded := text.casefold(), folded)
