@@ -37,12 +37,12 @@ FIRST_PIECE = 32
 
 def ties_of(histories: Ragged, num_items: int) -> Ties:
     """Ties go to the item that more of these people have had, and then to the lower number."""
-    return Ties.by(_kernels().count_people(histories.to("cpu"), num_items))
+    return Ties.by(cpu_kernels().count_people(histories.to("cpu"), num_items))
 
 
 def screen_of(model: Scorer) -> Callable[[], Any]:
     """A coarse copy of the item vectors, made on first use, from which a few lists come faster."""
-    return cache(lambda: _kernels().Screen.of(model.item_vectors()))
+    return cache(lambda: cpu_kernels().Screen.of(model.item_vectors()))
 
 
 def one_by_one(
@@ -52,7 +52,7 @@ def one_by_one(
 
     The function takes a vector ``[1, dim]``, the hidden items and ``k``. Its list is not padded.
     """
-    return _kernels().one_by_one(items.float(), ties, screen)
+    return cpu_kernels().one_by_one(items.float(), ties, screen)
 
 
 def top_k(
@@ -71,7 +71,7 @@ def top_k(
     """
     k = _depth(k, len(scores), scores.shape[1], hidden, allowed)
     if scores.is_cpu:
-        return Ranking(*_kernels().of_scores(scores.float(), k, hidden, allowed, ties))
+        return Ranking(*cpu_kernels().of_scores(scores.float(), k, hidden, allowed, ties))
     hidden = None if hidden is None else hidden.to(scores.device)
     allowed = None if allowed is None else allowed.to(scores.device)
     return Ranking(*selection.of_scores(scores.detach().float(), k, hidden, allowed, ties))
@@ -102,7 +102,7 @@ def rank(
     expect_shape("the user vectors", users, people, table.shape[1])
     if table.is_cpu:
         k = _depth(k, people, len(table), hidden, allowed)
-        return Ranking(*_kernels().of_products(users, table, k, hidden, allowed, ties, screen))
+        return Ranking(*cpu_kernels().of_products(users, table, k, hidden, allowed, ties, screen))
     with torch.autocast(table.device.type, enabled=False):
         return _in_pieces(
             lambda start, stop: selection.exact_product(users[start:stop], table), people, *rules
@@ -110,7 +110,8 @@ def rank(
 
 
 @cache
-def _kernels() -> ModuleType:
+def cpu_kernels() -> ModuleType:
+    """The module of the kernels, ready to run. The first call takes tenths of a second."""
     with extras.uncollected():
         kernels = import_module("graphrec.ops.cpu.selection")
         kernels.count_people(Ragged.from_lists([]), 0)  # A first call imports the rest of Numba.

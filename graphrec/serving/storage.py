@@ -17,7 +17,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from graphrec import __version__, folders
+from graphrec import __version__, folders, ranking
 from graphrec.data.catalogue import Catalogue
 from graphrec.data.events import Events
 from graphrec.data.feedback import Sizes
@@ -150,18 +150,27 @@ def _read(path: Any, folder: Path, manifest: dict[str, Any], given: Model | None
     with _blaming(path):
         if manifest.pop("crc32") != _checksum(manifest):
             raise ValueError(f"{MANIFEST} has changed since it was saved")
-        files = {name: f"{name}.parquet" for name in TABLES}
-        files = {name: file for name, file in files.items() if file in manifest["files"]}
-        stored = {}
-        with _verified(folder / TENSORS, manifest["files"][TENSORS], meanwhile=True) as file:
-            tensors = weights.read(file)
-            for name, own in files.items():
-                with _verified(folder / own, manifest["files"][own]) as table:
-                    stored[name] = pq.ParquetFile(table).read()
+        tensors, stored = _files(folder, manifest["files"])
         tensors |= {name: tensors[first] for name, first in manifest["shared"].items()}
         if version == 1:
             migration.from_version_1(manifest, tensors, stored)
         return _contents(manifest, tensors, stored, given)
+
+
+def _files(folder: Path, expected: dict[str, Any]) -> tuple[dict[str, Tensor], dict[str, pa.Table]]:
+    """The tensors and tables. Reading the tensors holds no GIL, so other work goes on meanwhile."""
+    stored = {}
+    with (
+        _verified(folder / TENSORS, expected[TENSORS], meanwhile=True) as file,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        tensors = pool.submit(weights.read, file)
+        ranking.cpu_kernels()
+        for name in TABLES:
+            if (own := f"{name}.parquet") in expected:
+                with _verified(folder / own, expected[own]) as table:
+                    stored[name] = pq.ParquetFile(table).read()
+        return tensors.result(), stored
 
 
 def _contents(

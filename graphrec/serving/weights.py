@@ -1,6 +1,7 @@
 """The tensors of a saved folder, each of which is stored once and held once."""
 
 import json
+import mmap
 from pathlib import Path
 from typing import Any
 
@@ -8,26 +9,28 @@ import safetensors
 import torch
 from torch import Tensor
 
-#: The types of all large tensors.
-_BULK = {"F32": torch.float32, "I64": torch.int64, "U8": torch.uint8}
+#: The types of all large tensors, and the bytes from which one is large.
+_BULK, _LARGE = {"F32": torch.float32, "I64": torch.int64, "U8": torch.uint8}, 2**20
 
 
 def read(file: Path) -> dict[str, Tensor]:
-    """The tensors of a safetensors file, in torch's own memory, which is aligned for the kernels.
+    """The tensors of a safetensors file, in memory that is aligned for the kernels.
 
-    The library would leave them elsewhere, and a copy would hold each twice for a while.
+    The library's is not, and a copy of a large tensor would hold it twice for a while. Torch's
+    own has huge pages, which a virtual machine can take several times as long to hand out.
     """
     tensors = {}
     with safetensors.safe_open(file, "pt", backend="pread") as checked, file.open("rb") as stream:
         header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
-        start = stream.tell()
+        first = stream.tell()
         for name in checked.offset_keys():
-            if (dtype := _BULK.get(header[name]["dtype"])) is None:
+            dtype, (start, stop) = _BULK.get(header[name]["dtype"]), header[name]["data_offsets"]
+            if dtype is None or stop - start < _LARGE:
                 tensors[name] = checked.get_tensor(name).clone()
                 continue
-            tensors[name] = torch.empty(header[name]["shape"], dtype=dtype, device="cpu")
-            stream.seek(start + header[name]["data_offsets"][0])
-            stream.readinto(tensors[name].view(-1).numpy().data)
+            stream.seek(first + start)
+            stream.readinto(memory := mmap.mmap(-1, stop - start, access=mmap.ACCESS_COPY))
+            tensors[name] = torch.frombuffer(memory, dtype=dtype).view(header[name]["shape"])
     return tensors
 
 

@@ -357,7 +357,7 @@ def test_loading_never_holds_a_tensor_twice(serve, tmp_path):
 
 def test_tensors_of_any_type_and_shape_come_back(tmp_path):
     types = torch.float32, torch.int64, torch.uint8, torch.bool, torch.bfloat16, torch.float64
-    shapes = (), (0, 3), (5, 3)
+    shapes = (), (0, 3), (5, 3), (1025, 1024)
     given = {f"{t} {s}": (9 * torch.rand(s)).to(t) for t in types for s in shapes}
     save_file(given, tmp_path / "all")
     torch.testing.assert_close(weights.read(tmp_path / "all"), given, rtol=0, atol=0)
