@@ -143,6 +143,14 @@ def test_the_worst_rounding_to_bfloat16_loses_nothing():
     assert by_rough_scores(users, items, 1).items.tolist() == [[199]] * 4
 
 
+def test_autocast_does_not_change_rough_scores():
+    torch.manual_seed(0)
+    users, items = (torch.randint(-3, 4, (count, 16)).float() for count in (5, 300))
+    with torch.autocast("cpu", torch.float16):
+        found = by_rough_scores(users, items, 5)
+    assert_same(found, full_sort(users @ items.T, 5))
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e-15, 1.0, 1e15])
 @pytest.mark.parametrize("dim", [1, 17, 256])
 def test_no_score_is_above_its_bound(dim, scale):

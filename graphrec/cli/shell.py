@@ -1,5 +1,7 @@
 """Running a command: exit codes, and messages in the command's own terms."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -8,16 +10,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from graphrec import checks
+from graphrec import checks, extras
 from graphrec.cli import parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
     options = parser.build().parse_args(arguments)
+    if arguments is None:  # The collections of an exit would take a second, and free nothing.
+        atexit.register(gc.freeze)
     before, checks.on_command_line = checks.on_command_line, True
     try:
-        from graphrec.cli import commands
+        with extras.uncollected():
+            from graphrec.cli import commands
 
         with warnings.catch_warnings(), _showing_log(options.verbose or options.command == "serve"):
             warnings.showwarning = _show_warning

@@ -140,7 +140,8 @@ def _in_bfloat16(users: Array, items: Items) -> Scan:
         lengths, short = _lengths(group), torch.from_numpy(group).bfloat16()
         rows, left = np.arange(len(group)), short
         for number, block in enumerate(blocks):
-            rough = torch.mm(left, block).view(torch.int16).numpy()
+            out = left.new_empty(len(left), block.shape[1])  # With this, autocast has no say.
+            rough = torch.mm(left, block, out=out).view(torch.int16).numpy()
             kept = _scan_rough(*lists, rough, number * ROUGH_BLOCK, rows, group, lengths, *items)
             if not kept:
                 break
