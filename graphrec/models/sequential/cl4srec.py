@@ -25,7 +25,7 @@ class CL4SRec(TransformerModel):
 
     Args:
         dim, layers, heads, max_len, dropout: As in :class:`SASRec`.
-        contrast: The weight of the contrastive loss.
+        contrast: The weight of a window's contrastive loss, where one prediction's loss has 1.
         crop_share: The share of adjacent items that cropping keeps, one at least.
         mask_share: The share of items that masking hides.
         reorder_share: The share of adjacent items that reordering shuffles.

@@ -20,12 +20,15 @@ IGNORED = -1e9
 class Contrastive(NextItem):
     r"""Adds ``weight`` times a loss under which each view must pick out its partner.
 
-    .. math:: -\frac{1}{2B} \sum_a \ln \frac{\exp(h_a \cdot h_{a'})}
+    .. math:: -\frac{1}{2N} \sum_a \ln \frac{\exp(h_a \cdot h_{a'})}
         {\sum_{b \ne a} \exp(h_a \cdot h_b)}
 
-    Each of the :math:`B` windows has two views, :math:`a` and :math:`a'`, and :math:`h` is a
-    view's last state. Windows and views go through the encoder in one pass. Every worker encodes
-    all views, because each is a negative for all others.
+    Each window has two views, :math:`a` and :math:`a'`, and :math:`h` is a view's last state.
+    :math:`N` counts the batch's predictions, not its windows: a last state, which is the one that
+    serves, makes one prediction a window, and ``weight`` is the contrast's against that one.
+
+    Windows and views go through the encoder in one pass. Every worker encodes all views, because
+    each is a negative for all others.
     """
 
     def __init__(
@@ -46,7 +49,7 @@ class Contrastive(NextItem):
         items, age, (slots, *view_slots) = steps.pack([inputs], shared=views)
         last = [at[view.ptr[1:] - 1] for at, view in zip(view_slots, views, strict=True)]
         examples = torch.arange(len(inputs), device=slots.device)
-        weights = steps.shares(examples) * steps.mine * (self.weight / 2)
+        weights = steps.shares(inputs.rows)[inputs.ptr[:-1]] * steps.mine * (self.weight / 2)
         real = torch.ones_like(steps.mine)
         pairs = steps.deal(examples, torch.stack(last, 1), weights, real, shared=True)
         asked = self.predictions(windows, steps, generator, inputs.rows, slots, targets)

@@ -25,7 +25,7 @@ class DuoRec(TransformerModel):
 
     Args:
         dim, layers, heads, max_len, dropout: As in :class:`SASRec`.
-        contrast: The weight of the contrastive loss.
+        contrast: The weight of a window's contrastive loss, where one prediction's loss has 1.
     """
 
     effort = 2.0
