@@ -3,7 +3,6 @@
 import torch
 from torch import Generator, Tensor
 
-from graphrec import ops
 from graphrec.data.ragged import Ragged, offsets, spans
 from graphrec.ops import Adjacency
 
@@ -44,30 +43,6 @@ class UnseenSampler:
         rank = below(num_unseen, generator)
         found = torch.searchsorted(self.unseen_before, users * self.num_items + rank, right=True)
         return (rank + found - self.ptr[users]).clamp(max=self.num_items - 1), num_unseen > 0
-
-
-class CandidateSampler:
-    """Draws the items that stand in for the catalogue in a sampled softmax.
-
-    Half of the probability follows popularity, where most of the softmax's mass lies, and half is
-    uniform, which bounds the correction of a rare item.
-    """
-
-    def __init__(self, popularity: Tensor) -> None:
-        counts = ops.double(popularity)
-        probability = (counts / counts.sum() + 1 / len(counts)) / 2
-        self.cumulative = probability.cumsum(0)
-        self.probability = probability.float().to(popularity.device)
-
-    def __call__(self, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
-        """``count`` items, with repeats, and the log of each one's expected count (log-Q)."""
-        device = self.probability.device
-        # One draw in each of `count` equal slices has less variance than independent draws.
-        within = torch.rand(count, generator=generator, device=device, dtype=ops.widest(device))
-        points = (torch.arange(count, device=self.cumulative.device) + ops.double(within)) / count
-        items = torch.searchsorted(self.cumulative, points).clamp(max=len(self.cumulative) - 1)
-        items = items.to(device)
-        return items, (count * self.probability[items]).log()
 
 
 def sample_neighbours(

@@ -43,6 +43,7 @@ MODELS = {
     "SASRec": (lambda: gr.SASRec(16, dropout=0.1), {"epochs": 6, "lr": 5e-3}),
     "SASRec-bce": (lambda: gr.SASRec(16, dropout=0.1), {"epochs": 10, "lr": 1e-2, "loss": "bce"}),
     "SASRec-large": (lambda: gr.SASRec(16, layers=1), {"epochs": 8, "lr": 1e-2, "large": True}),
+    "HSTU": (lambda: gr.HSTU(16, layers=1, max_len=20, dropout=0.1), {"epochs": 15, "lr": 5e-3}),
     "GRU4Rec": (lambda: gr.GRU4Rec(16, 16, max_len=10), {"epochs": 6, "lr": 1e-2}),
     "BERT4Rec": (
         lambda: gr.BERT4Rec(16, layers=1, dropout=0, mask_share=0.3),

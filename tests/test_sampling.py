@@ -30,14 +30,6 @@ def test_with_two_items_the_negative_is_the_other_one():
     assert torch.equal(sampler(torch.arange(50), sampling.seeded(0))[0], 1 - own)
 
 
-def test_log_q_makes_a_sum_over_candidates_unbiased():
-    sampler, generator = sampling.CandidateSampler(torch.arange(1, 41) ** 2), sampling.seeded(0)
-    values = torch.rand(40, generator=generator)
-    draws = [sampler(10, generator) for _ in range(500)]
-    estimate = torch.stack([(values[items] / log_q.exp()).sum() for items, log_q in draws]).mean()
-    assert estimate.item() == pytest.approx(values.sum().item(), rel=0.03)
-
-
 def test_neighbours_are_distinct_equally_likely_and_independent_of_the_batch():
     graph, rows = adjacency([[1, 2, 3, 4, 5], [0], [], [], [], []]), torch.tensor([1, 0, 2])
     draws = [sampling.sample_neighbours(graph, rows, 2, sampling.seeded(n)) for n in range(600)]

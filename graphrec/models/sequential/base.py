@@ -1,23 +1,29 @@
 """How every sequence model is built, fitted and changed."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from graphrec import losses
+from graphrec import losses, ops
 from graphrec.data.feedback import Feedback, Sizes
 from graphrec.models.added import Added
 from graphrec.models.base import Rest, Space
 from graphrec.models.cost import Cost, Speed
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential import recipes
-from graphrec.models.sequential.layers import ItemTable, initial
+from graphrec.models.sequential.layers import INITIAL_SCALE, ItemTable, initial
 from graphrec.models.sequential.network import SequenceNetwork
-from graphrec.models.sequential.objectives import CANDIDATES, NextItem
+from graphrec.models.sequential.objectives import NextItem
 from graphrec.models.sequential.sequences import Windows
+from graphrec.models.spectral import singular_vectors
+from graphrec.ops import groups
+
+#: The rounds of the spectral start, and the share of the random start that stays beside it.
+SPECTRAL_ROUNDS, START_NOISE = 6, 0.3
 
 
 class SequenceModel(SequenceNetwork):
@@ -34,6 +40,8 @@ class SequenceModel(SequenceNetwork):
     needs_time = True
     #: The loss when ``fit`` is given none.
     default_loss: str = "cross-entropy"
+    #: What ``"softmax"`` stands for.
+    default_softmax: losses.Softmax = losses.Softmax()
     #: The epochs that the model needs, as a multiple of those of SASRec under the same loss.
     effort: float = 1.0
 
@@ -65,10 +73,8 @@ class SequenceModel(SequenceNetwork):
                 f"{type(self).__name__} learns from one item following another, but no user has "
                 "two training rows: use a log with longer histories, or Popularity()"
             )
-        chosen = losses.resolve(self.default_loss if loss is None else loss, losses.Softmax())
-        if large is None:
-            large = data.num_items >= recipes.LARGE_CATALOGUE
-        return recipes.propose(windows, chosen, large, self.effort)
+        chosen = losses.resolve(self.default_loss if loss is None else loss, self.default_softmax)
+        return recipes.propose(windows, data.num_items, chosen, large, self.effort)
 
     def floats_per_slot(self, width: int) -> int:
         """About how many numbers a training step keeps for each item in rows of ``width``."""
@@ -82,8 +88,11 @@ class SequenceModel(SequenceNetwork):
         # The table, Adam's two moments, the average, the best weights and the published vectors;
         # and unless it is sampled, its gradients.
         copies = 6 if recipe.large else 10
-        tables = (copies * data.num_items + 4 * CANDIDATES) * self.dim
-        floats = step + tables + self.max_len * self.dim * copies
+        drawn = min(data.num_items, math.ceil(slots / groups.SIZE) * recipe.draws)
+        tables = (copies * (data.num_items + self.max_len) + 6 * drawn) * self.dim
+        floats = step + tables + 2 * slots * recipe.draws
+        if recipe.loss.cosine:
+            floats = max(floats, (3 * data.num_users + 6 * data.num_items) * self.dim)
         needed = 4 * int(floats) + 64 * len(data.histories.values)
         return needed, "lower dim, max_len or batch_size, or pass large=True"
 
@@ -105,7 +114,15 @@ class SequenceModel(SequenceNetwork):
             self.embed_factor = None if factor == 1 else torch.tensor(factor, device=self.device)
             self.own_loss = None if form else recipe.loss
             self.needs_loss = None if form else torch.tensor(True, device=self.device)
+            if recipe.loss.cosine:
+                self._start_from_spectrum(data)
         self.publish()
+
+    def _start_from_spectrum(self, data: Feedback) -> None:
+        """Items that share users start alike, which saves about half of the epochs."""
+        _, values, items = singular_vectors(data, self.dim, SPECTRAL_ROUNDS)
+        table, length = self.items.weight.data, INITIAL_SCALE * math.sqrt(self.dim)
+        table.mul_(START_NOISE)[:, : len(values)] += length * ops.unit(items * values)
 
     @torch.no_grad()
     def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
@@ -177,7 +194,8 @@ class SequenceModel(SequenceNetwork):
         encode = 48 * dim**2 * speed.flop + 40 * dim * speed.touch
         epoch = speed.softmax(data, rows, dim, recipe.large) + 3 * rows * encode
         person = min(rows / data.num_users, self.max_len) * encode + speed.listing(data)
-        return Cost(0.0, person + 2 * dim * data.num_items * speed.flop, recipe.epochs * epoch)
+        solve = speed.svd(data, dim, SPECTRAL_ROUNDS) if recipe.loss.cosine else 0.0
+        return Cost(solve, person + 2 * dim * data.num_items * speed.flop, recipe.epochs * epoch)
 
     def space(self) -> Space:
         return {"lr": (5e-4, 1e-3, 2e-3, 4e-3)}

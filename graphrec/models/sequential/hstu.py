@@ -7,17 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from graphrec import checks, ops
+from graphrec import losses, ops
 from graphrec.data.events import Events
 from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged
-from graphrec.models.base import Space
 from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential import sequences
-from graphrec.models.sequential.base import SequenceModel
-from graphrec.models.sequential.layers import Linear, initial
+from graphrec.models.sequential.layers import Linear, coarse, initial
 from graphrec.models.sequential.objectives import NextItem
 from graphrec.models.sequential.packing import visible
+from graphrec.models.sequential.transformer_model import TransformerModel
 
 #: Gaps fall into this many classes, two for each doubling, which reach from a second to a century.
 GAPS = 64
@@ -29,7 +28,7 @@ UNDATED = 0.1
 BIAS_RATE = 10
 
 
-class HSTU(SequenceModel):
+class HSTU(TransformerModel):
     r"""Gated attention that sees time gaps (`Zhai et al. <https://arxiv.org/abs/2402.17152>`__).
 
     .. math::
@@ -41,7 +40,8 @@ class HSTU(SequenceModel):
     gap in time. The authors' code counts gaps from the time of the row that is predicted. Nobody
     knows that when a list is made, so here they count from the latest row that is read.
 
-    Gaps come from dates or Unix times. With other times, or none, the model reads the order alone.
+    Gaps come from dates or Unix times. With other times, the model reads the order alone. The
+    dropout and the softmax's temperature, 0.05, are the authors' for MovieLens.
 
     Args:
         dim: The width of item vectors and states.
@@ -52,6 +52,7 @@ class HSTU(SequenceModel):
     """
 
     default_loss = "softmax"
+    default_softmax = losses.Softmax(temperature=0.05)
 
     def __init__(
         self,
@@ -59,14 +60,9 @@ class HSTU(SequenceModel):
         layers: int = 4,
         heads: int = 2,
         max_len: int = 200,
-        dropout: float = 0.3,
+        dropout: float = 0.2,
     ) -> None:
-        super().__init__(dim, max_len)
-        self.layers = checks.whole("layers", layers)
-        self.heads = checks.whole("heads", heads)
-        self.dropout = checks.within("dropout", dropout, 0, 1)
-        if dim % heads:
-            raise ValueError(f"dim must be a multiple of heads, not dim={dim}, heads={heads}")
+        super().__init__(dim, layers, heads, max_len, dropout)
 
     def make_encoder(self) -> nn.Module:
         return Transducer(self.dim, self.layers, self.heads, self.max_len, self.dropout)
@@ -89,9 +85,6 @@ class HSTU(SequenceModel):
 
     def objectives(self, data: Feedback, recipe: Recipe) -> list[Objective]:
         return [Dated(self, data, recipe)]
-
-    def space(self) -> Space:
-        return {"dropout": (0.1, 0.2, 0.3, 0.5, 0.6)} | super().space()
 
 
 class Dated(NextItem):
@@ -150,13 +143,14 @@ class Unit(nn.Module):
 
     def forward(self, x: Tensor, gaps: Tensor, distances: Tensor) -> Tensor:
         rows, width, _ = gaps.shape
-        gate, rest = F.silu(self.project(_norm(x))).tensor_split([x.shape[1]], 1)
-        value, query, key = rest.view(rows, width, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        parts = F.silu(self.project(coarse(_norm(x)))).view(rows, width, 4, self.heads, -1)
+        gate, value, query, key = parts.permute(2, 0, 3, 1, 4).unbind()
         bias = _look_up(F.pad(self.by_gap, (0, 1), value=HIDDEN), gaps)
         bias = bias + _look_up(self.by_distance, distances)
-        weights = F.silu((query @ key.mT).add_(bias[:, None]))
-        mixed = (weights @ value).transpose(1, 2).reshape(x.shape) / len(self.by_distance)
-        return x + self.merge(ops.dropout(_norm(mixed) * gate, self.dropout, self.training))
+        weights = F.silu(query @ key.mT + bias.to(query.dtype)[:, None])
+        gate, mixed = (part.transpose(1, 2).reshape(x.shape) for part in (gate, weights @ value))
+        gated = (_norm(mixed / len(self.by_distance)) * gate).to(x.dtype)
+        return x + self.merge(coarse(ops.dropout(gated, self.dropout, self.training)))
 
 
 def _norm(x: Tensor) -> Tensor:

@@ -12,6 +12,8 @@ from graphrec.models.features import Describer
 
 #: The standard deviation of initial weights, as in BERT.
 INITIAL_SCALE = 0.02
+#: Products of fewer numbers than this are quick anyway, and stay in float32.
+MIN_COARSE = 2**15
 
 
 def initial(*shape: int) -> nn.Parameter:
@@ -24,15 +26,23 @@ def layer_norm(dim: int) -> nn.LayerNorm:
     return nn.LayerNorm(dim, eps=1e-12)
 
 
+def coarse(x: Tensor) -> Tensor:
+    """``x`` in bfloat16, if it trains on a CPU whose products are then several times faster."""
+    large = x.requires_grad and x.numel() >= MIN_COARSE
+    return (
+        x.bfloat16() if large and x.is_cpu and ops.is_fused(x) and ops.has_bfloat16(x.device) else x
+    )
+
+
 class Linear(nn.Linear):
-    """A linear layer on the fastest product of the device."""
+    """A linear layer in the precision of its input, on the fastest product of the device."""
 
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=INITIAL_SCALE)
         nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.linear(x, self.weight, self.bias)
+        return ops.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
 
 
 class ItemTable(nn.Module):

@@ -13,17 +13,16 @@ from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged, spans
 from graphrec.models.features import Describer
 from graphrec.models.objective import Objective, Recipe
+from graphrec.models.sequential.grouped import GroupedSoftmax
 from graphrec.models.sequential.leaks import require_causal
 from graphrec.models.sequential.network import SequenceNetwork
 from graphrec.models.sequential.packing import Steps
 from graphrec.models.sequential.padded import Padded
 from graphrec.models.sequential.sequences import Windows, uniform
-from graphrec.sampling import CandidateSampler, UnseenSampler, below, seeded
+from graphrec.sampling import UnseenSampler, below, seeded
 
 #: About this many items are packed at a time, which bounds the memory that an epoch takes.
 PACKED_AT_ONCE = 2**20
-#: The items drawn for a sampled softmax.
-CANDIDATES = 4096
 
 Batch = tuple[Tensor, ...]
 #: For each tensor of a batch, its value in every batch.
@@ -46,6 +45,9 @@ class SequenceObjective(Objective):
         self.model, self.data, self.recipe = model, data, recipe
         self.windows = Windows.of(data.histories, length)
         self.steps_per_epoch = math.ceil(len(self.windows.users) / recipe.batch_size)
+        # Until the catalogue is large, a GPU is faster with the exact softmax, which it can replay.
+        draws = recipe.draws and (recipe.large or data.device.type == "cpu")
+        self.grouped = GroupedSoftmax(model, data, recipe) if draws else None
         shapes_vary = any(isinstance(part, Padded | Describer) for part in model.modules())
         self.replayable = not recipe.large and not shapes_vary
         self.padded = self.replayable and data.device.type == "cuda"
@@ -90,10 +92,6 @@ class SequenceObjective(Objective):
     def unseen(self) -> UnseenSampler:
         return UnseenSampler(self.data.seen, self.data.num_items)
 
-    @cached_property
-    def candidates(self) -> CandidateSampler:
-        return CandidateSampler(self.data.popularity)
-
     def negatives(
         self, users: Tensor, targets: Tensor, generator: Generator
     ) -> tuple[Tensor, Tensor]:
@@ -124,32 +122,21 @@ class SequenceObjective(Objective):
             negatives, exists = self.negatives(windows.users[examples], targets, generator)
             return [*steps.deal(examples, slots, targets, weights * exists, negatives)]
         columns: Columns = [*steps.deal(examples, slots, targets, weights)]
-        if self.recipe.large:
-            (wanted,) = steps.deal(examples, targets, shared=True)
-            columns += zip(*(self._sample(items, generator) for items in wanted), strict=True)
-        return columns
+        return columns if self.grouped is None else [*columns, self.grouped.seeds(steps, generator)]
 
     def prediction_loss(
-        self,
-        states: Tensor,
-        targets: Tensor,
-        weights: Tensor,
-        rivals: Tensor | None = None,
-        log_q: Tensor | None = None,
+        self, states: Tensor, targets: Tensor, weights: Tensor, rivals: Tensor | None = None
     ) -> Tensor:
-        """The recipe's loss for preferring ``targets`` to ``rivals``, by default to all items."""
-        model, loss = self.model, self.recipe.loss
-        vectors = model.queries(states), model.keys(targets), model.keys(rivals)
-        queries, positives, candidates = map(loss.embed, vectors)
-        return loss(queries, positives, candidates, weights, log_q)
+        """The recipe's loss for preferring ``targets`` to ``rivals``, by default to all items.
 
-    def _sample(self, targets: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-        """Candidates and their log-Q. The targets are always in, or the loss would be unbounded."""
-        certain = targets.unique()
-        drawn, log_q = self.candidates(min(CANDIDATES, self.data.num_items), generator)
-        other = ~torch.isin(drawn, certain)
-        log_q = torch.cat([log_q.new_zeros(len(certain)), log_q[other]])
-        return torch.cat([certain, drawn[other]]), log_q
+        In a grouped softmax, ``rivals`` is the seed from which they are drawn.
+        """
+        model, loss = self.model, self.recipe.loss
+        queries = loss.embed(model.queries(states))
+        if self.grouped is not None and rivals is not None:
+            return self.grouped.loss(queries, targets, weights, int(rivals))
+        positives, candidates = (loss.embed(model.keys(items)) for items in (targets, rivals))
+        return loss(queries, positives, candidates, weights, None)
 
 
 class NextItem(SequenceObjective):

@@ -16,6 +16,9 @@ from graphrec.data.ragged import Ragged, offsets
 from graphrec.models.sequential.sequences import ages, places
 from graphrec.ops.cpu.compiler import cached
 
+#: oneDNN compiles code for each new shape of product, so training keeps to a few.
+GRAIN = 64
+
 
 def visible(age: Tensor, causal: bool) -> Tensor:
     """``bool [rows, width, width]``: the slots of its row that each slot may read."""
@@ -33,12 +36,14 @@ class Steps:
         count: The number of batches.
         mine: Whether each example is in this worker's shard.
         padded: Whether all batches get the same round shapes, which CUDA graphs need.
+        grain: Otherwise, long columns are padded to a multiple of this.
     """
 
     step: Tensor
     count: int
     mine: Tensor
     padded: bool = False
+    grain: int = 1
 
     @classmethod
     def of(cls, sizes: Tensor, shard: slice, device: torch.device, padded: bool) -> "Steps":
@@ -49,7 +54,7 @@ class Steps:
             mask[shard] = True
         mine = torch.from_numpy(np.concatenate([kept[size] for size in counts]))
         step = torch.from_numpy(np.arange(len(counts)).repeat(counts))
-        return cls(step.to(device), len(counts), mine.to(device), padded)
+        return cls(step.to(device), len(counts), mine.to(device), padded, GRAIN)
 
     def pack(
         self, own: Sequence[Ragged], shared: Sequence[Ragged] = ()
@@ -103,14 +108,17 @@ class Steps:
             examples, columns = examples[kept], tuple(column[kept] for column in columns)
         step = self.step[examples]
         counts = self._counts(step)
-        if not self.padded:
-            return [column.split(counts.tolist()) for column in columns]
-        size = _round_up(int(counts.max()))
-        place = torch.arange(len(step), device=step.device) - offsets(counts)[step]
-        tables = [column.new_zeros(self.count, size, *column.shape[1:]) for column in columns]
+        if self.padded:
+            sizes = torch.full_like(counts, _round_up(int(counts.max())))
+        else:
+            sizes = counts + (-counts % self.grain) * (counts > 8 * self.grain)
+        shifts, lengths = offsets(sizes - counts), sizes.tolist()
+        place = torch.arange(len(step), device=step.device) + shifts[step]
         return [
-            table.index_put_((step, place), column).unbind()
-            for table, column in zip(tables, columns, strict=True)
+            column.new_zeros(sum(lengths), *column.shape[1:])
+            .index_copy_(0, place, column)
+            .split(lengths)
+            for column in columns
         ]
 
     def shares(self, examples: Tensor) -> Tensor:

@@ -6,17 +6,21 @@ from graphrec.losses import Loss
 from graphrec.models.objective import Recipe
 from graphrec.models.sequential.sequences import Windows
 
-#: From this many items on, the softmax is sampled and only a batch's rows are updated.
+#: From this many items on, groups of predictions draw this many items for a softmax on cosines.
+GROUPED_CATALOGUE, DRAWS = 8192, 960
+#: From this many on they do so for any softmax, and only a batch's rows are updated.
 LARGE_CATALOGUE = 40_000
 #: A batch has at most this many windows, and about this many predictions at most.
 MAX_WINDOWS, MAX_PREDICTIONS = 256, 2048
-#: A log with more predictions than this needs fewer epochs.
-FULL_SCHEDULE = 200_000
 #: A small log gets small batches and more epochs, to reach about this many steps.
 MIN_STEPS_PER_EPOCH, MIN_STEPS = 16, 200
+#: Validating costs about half an epoch of a softmax on cosines, which has only this many checks.
+COSINE_CHECKS = 5
 
 
-def propose(windows: Windows, loss: Loss, large: bool, effort: float) -> Recipe:
+def propose(
+    windows: Windows, num_items: int, loss: Loss, large: bool | None, effort: float
+) -> Recipe:
     """Adam at a constant rate, for about as many epochs as the loss takes to reach its best.
 
     So the recipe serves without validation too. ``effort`` multiplies the epochs.
@@ -26,11 +30,9 @@ def propose(windows: Windows, loss: Loss, large: bool, effort: float) -> Recipe:
     largest = min(MAX_WINDOWS, max(MAX_PREDICTIONS * count // predictions, 1))
     batch_size = min(largest, max(count // MIN_STEPS_PER_EPOCH, 16))
     steps = math.ceil(count / batch_size)
-
-    # One negative a prediction teaches far less than the whole catalogue does.
-    passes: float = 150 if loss.pairwise else 40 if loss.cosine else 30
-    passes *= effort * min(1, math.sqrt(FULL_SCHEDULE / predictions))
-    epochs = math.ceil(max(passes, MIN_STEPS / steps))
+    epochs = math.ceil(max(effort * _passes(loss, predictions, steps), MIN_STEPS / steps))
+    large = num_items >= LARGE_CATALOGUE if large is None else large
+    pays = loss.cosine and loss.is_softmax and num_items >= GROUPED_CATALOGUE
     return Recipe(
         loss,
         epochs,
@@ -38,7 +40,19 @@ def propose(windows: Windows, loss: Loss, large: bool, effort: float) -> Recipe:
         batch_size=batch_size,
         falling=False,
         average=0.998 if loss.cosine else 0.0,
-        check_every=max(epochs // 20, 1),
+        check_every=max(epochs // (COSINE_CHECKS if loss.cosine else 20), 1),
         patience=max(epochs // 3, 3),
         large=large,
+        draws=DRAWS if not loss.pairwise and (large or pays) else 0,
     )
+
+
+def _passes(loss: Loss, predictions: int, steps: int) -> float:
+    """The epochs of SASRec. A log with more than ``enough`` predictions needs fewer."""
+    if loss.pairwise:  # One negative a prediction teaches far less than the whole catalogue does.
+        passes, enough = 150.0, 200_000
+    elif loss.cosine:
+        passes, enough = min(max(1300 / steps, 15), 40), 1_000_000
+    else:
+        passes, enough = 30, 200_000
+    return passes * min(1, math.sqrt(enough / predictions))

@@ -13,7 +13,6 @@ from graphrec.models.objective import Objective, Recipe
 from graphrec.models.sequential import sequences
 from graphrec.models.sequential.layers import Linear, initial
 from graphrec.models.sequential.objectives import (
-    CANDIDATES,
     Batch,
     Columns,
     NextItem,
@@ -26,6 +25,8 @@ from graphrec.sampling import below
 #: The weights of the four tasks, and the chance that an item is hidden, as in the authors' code.
 AAP, MIP, MAP, SP = 0.2, 1.0, 1.0, 0.5
 MASK_CHANCE = 0.2
+#: A step compares with at most this many attributes.
+MAX_ATTRIBUTES = 4096
 
 
 class S3Rec(TransformerModel):
@@ -70,7 +71,7 @@ class S3Rec(TransformerModel):
         self.tasks = Tasks(self.dim, sizes.num_attributes)
 
     def floats_per_slot(self, width: int) -> int:
-        return super().floats_per_slot(width) + 3 * CANDIDATES
+        return super().floats_per_slot(width) + 3 * MAX_ATTRIBUTES
 
     def inheritable(self) -> dict[str, nn.Parameter]:
         # Another log may number its attributes otherwise.
@@ -149,9 +150,11 @@ class PreTraining(SequenceObjective):
     def compared_attributes(self, count: int, generator: Generator) -> list[Tensor]:
         """For each of ``count`` batches, all attributes; or a sample, if they are too many."""
         total, device = self.data.num_attributes, self.data.device
-        if total <= CANDIDATES:
+        if total <= MAX_ATTRIBUTES:
             return [torch.arange(total, device=device)] * count
-        return list(torch.randint(total, (count, CANDIDATES), generator=generator, device=device))
+        return list(
+            torch.randint(total, (count, MAX_ATTRIBUTES), generator=generator, device=device)
+        )
 
     def loss(self, batch: Batch) -> Tensor:
         items, age, last, segment_weights, at, rivals, item_weights, *attributes = batch

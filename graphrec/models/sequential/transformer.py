@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphrec import ops
-from graphrec.models.sequential.layers import Linear, initial, layer_norm
+from graphrec.models.sequential.layers import Linear, coarse, initial, layer_norm
 from graphrec.models.sequential.packing import visible
 
 
@@ -78,17 +78,18 @@ class Block(nn.Module):
         attended = self.attend(x, bias)
         if at is not None:
             x, attended = x.index_select(0, at), attended.index_select(0, at)
-        x = self.attention_norm(x + ops.dropout(self.merge(attended), self.dropout, self.training))
-        change = self.narrow(F.gelu(self.widen(x)))
+        change = self.merge(attended).to(x.dtype)
+        x = self.attention_norm(x + ops.dropout(change, self.dropout, self.training))
+        change = self.narrow(F.gelu(self.widen(coarse(x)))).to(x.dtype)
         return self.output_norm(x + ops.dropout(change, self.dropout, self.training))
 
     def attend(self, x: Tensor, bias: Tensor) -> Tensor:
         # Rows are short, so plain products do as well as fused attention, and unlike it they have
         # a second derivative.
         rows, heads, width, _ = bias.shape
-        projected = self.project(x).view(rows, width, 3, heads, self.head_dim)
+        projected = self.project(coarse(x)).view(rows, width, 3, heads, self.head_dim)
         query, key, value = projected.permute(2, 0, 3, 1, 4).flatten(1, 2).unbind()
-        logits = torch.baddbmm(bias.flatten(0, 1), query, key.mT, alpha=self.head_dim**-0.5)
+        logits = bias.flatten(0, 1).add(torch.bmm(query, key.mT), alpha=self.head_dim**-0.5)
         weights = ops.dropout(logits.softmax(-1), self.attention_dropout, self.training)
-        mixed = torch.bmm(weights, value).view(rows, heads, width, self.head_dim)
+        mixed = torch.bmm(weights.to(value.dtype), value).view(rows, heads, width, self.head_dim)
         return mixed.transpose(1, 2).reshape(x.shape)

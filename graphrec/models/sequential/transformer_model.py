@@ -1,4 +1,6 @@
-"""The base of the sequence models that use the Transformer."""
+"""The base of the sequence models that use attention."""
+
+from torch import nn
 
 from graphrec import checks
 from graphrec.models.base import Space
@@ -7,7 +9,7 @@ from graphrec.models.sequential.transformer import Transformer
 
 
 class TransformerModel(SequenceModel):
-    """A :class:`SequenceModel` whose encoder is the :class:`Transformer`."""
+    """A :class:`SequenceModel` with layers of attention, by default the :class:`Transformer`'s."""
 
     #: The sequences that training encodes for each window.
     passes: int = 1
@@ -20,7 +22,7 @@ class TransformerModel(SequenceModel):
         if dim % heads:
             raise ValueError(f"dim must be a multiple of heads, not dim={dim}, heads={heads}")
 
-    def make_encoder(self) -> Transformer:
+    def make_encoder(self) -> nn.Module:
         return Transformer(
             self.dim, self.layers, self.heads, self.max_len, self.dropout, self.attention_dropout
         )

@@ -67,8 +67,9 @@ def test_a_gap_decides_the_list_after_update_and_load(paced, tmp_path):
     late = 10**7
     rows = [(-1, "a", 0), (-1, "x", 60), (-2, "a", late)]
     paced.update(log_of([*rows, (-2, "x", late + 600_000)])).save(tmp_path)
-    lists = gr.load(tmp_path).recommend([-1, -2], k=1)
-    assert lists["item"].tolist() == ["after a", "after x"]
+    loaded = gr.load(tmp_path)
+    together, *alone = (loaded.recommend(users, k=1)["item"] for users in ([-1, -2], -1, -2))
+    assert together.tolist() == pd.concat(alone).tolist() == ["after a", "after x"]
 
 
 def test_scores_do_not_move_with_the_time_of_anybody_elses_rows(paced):

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 import graphrec as gr
 from graphrec.data.feedback import Feedback
 from graphrec.data.ragged import Ragged
-from graphrec.models.sequential import cl4srec, contrastive, sequences
+from graphrec.models.sequential import cl4srec, contrastive, packing, sequences
 from graphrec.models.sequential.packing import Steps
 from graphrec.sampling import seeded
 
@@ -136,3 +136,59 @@ def test_logs_without_times_or_without_steps_are_refused():
         gr.fit(gr.SASRec(), gr.Interactions(frame))
     with pytest.raises(ValueError, match="two training rows"):
         gr.fit(gr.SASRec(), gr.Interactions(frame, time="at"))
+
+
+def flat_gradient(stage, batch):
+    parts = torch.autograd.grad(stage.loss(batch), stage.parameters(), materialize_grads=True)
+    return torch.cat([part.to_dense().flatten() for part in parts])
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_the_grouped_gradient_is_the_exact_one_on_average(large):
+    log = gr.datasets.synthetic(num_users=400, num_items=1000, num_interactions=8000)
+    (exact,) = stages(gr.SASRec(16, layers=1), log, batch_size=32)
+    batch = next(exact.batches(0))
+    expected = flat_gradient(exact, batch)
+    recipe = replace(exact.recipe, draws=384, large=large)
+    (grouped,) = exact.model.objectives(exact.data, recipe)
+    drawn = torch.stack([flat_gradient(grouped, (*batch, torch.tensor(n))) for n in range(30)])
+    one, mean = ((x - expected).norm() / expected.norm() for x in (drawn[0], drawn.mean(0)))
+    assert mean < 0.06 and mean < one / 3
+
+
+def test_a_large_step_reads_only_its_own_and_its_drawn_items():
+    log = gr.datasets.synthetic(num_users=2000, num_items=4000, num_interactions=20_000)
+    (stage,) = stages(gr.SASRec(8, layers=1), log, large=True, batch_size=4)
+    table = stage.model.items.weight
+    for shard, least, most in ((slice(None), 500, len(table) // 2), (slice(0), 0, 1)):
+        (gradient,) = torch.autograd.grad(stage.loss(next(stage.batches(0, shard))), table)
+        assert least <= len(gradient.coalesce().values()) <= most
+
+
+@pytest.mark.parametrize("name", ["SASRec", "HSTU"])
+def test_bfloat16_and_rounded_batches_leave_the_gradient_nearly_alone(name, planted, monkeypatch):
+    (stage,) = stages(getattr(gr, name)(dim=16, layers=2), planted[0], batch_size=300)
+    batch = next(stage.batches(0))
+    monkeypatch.setattr(packing, "GRAIN", 1)
+    plain = next(stage.batches(0))
+    with gr.ops.plain():
+        expected = flat_gradient(stage, plain)
+    monkeypatch.setattr(gr.ops, "has_bfloat16", lambda device: True)
+    assert len(plain[-1]) < len(batch[-1])
+    assert 1e-5 < (flat_gradient(stage, batch) - expected).norm() / expected.norm() < 0.02
+
+
+def test_only_a_cosine_loss_starts_with_items_that_share_users_alike():
+    rows = [(user, 5 * (user % 2) + (user + n) % 5, n) for user in range(40) for n in range(4)]
+    log = gr.Interactions(pd.DataFrame(rows, columns=["user", "item", "time"]), time="time")
+    for loss, apart in (("softmax", True), ("bce", False)):
+        items = F.normalize(stages(gr.SASRec(16), log, loss)[0].model.items.weight)
+        cosines = (items @ items.T).fill_diagonal_(torch.nan)
+        assert (cosines[:5, :5].nanmean() > cosines[:5, 5:].mean() + 0.5) == apart
+
+
+@pytest.mark.parametrize("name", ["CL4SRec", "DuoRec"])
+def test_a_windows_contrast_weighs_as_set_against_one_prediction(name, tiny):
+    (objective,) = stages(getattr(gr, name)(8, contrast=0.3), tiny[0])
+    _, _, _, of_view, _, _, _, of_prediction = next(objective.batches(0))
+    torch.testing.assert_close(2 * of_view, 0.3 * of_prediction[: len(of_view)])
