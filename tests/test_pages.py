@@ -42,7 +42,7 @@ def test_sam_is_reported_at_the_radius_that_validation_chose(tmp_path, monkeypat
 
     # Gains of 0.01, 0.02 and 0.03 have a standard error of 0.01 / √3. With two degrees of
     # freedom the 97.5% point of t is 4.303, and t = √12 gives p = 1 - √(12 / 14).
-    cells = "0.1200 ± 0.0248 | 0.1200 ± 0.0248 |  | 2 on A + 1 on B"
+    cells = "0.1200 ± 0.0248 | 0.1200 ± 0.0248 | none | 2 on A + 1 on B"
     assert f"| SAMRec (ρ = {rho:g}) | {cells} |" in page
     assert "| Beauty | SAMRec | HR@10 | +0.0200 ± 0.0248 | +20.0% | 0.074 | 3 |" in page
     assert "Hardware: (A) A CPU; (B) A GPU." in page
@@ -50,8 +50,8 @@ def test_sam_is_reported_at_the_radius_that_validation_chose(tmp_path, monkeypat
     assert (tmp_path / "plots" / "efficiency-beauty.png").exists()
 
 
-def test_sam_stays_empty_until_every_radius_has_been_tried(tmp_path, monkeypatch):
+def test_sam_is_left_out_until_every_radius_has_been_tried(tmp_path, monkeypatch):
     runs = [run("SAMRec", ROWS["SAMRec"]["rho"][0], 0, 0.9876)]
     page = accuracy_page(runs, tmp_path, monkeypatch)
-    assert "| SAMRec |  |  |  |  |" in page
+    assert "| SAMRec (ρ" not in page and "Not run: SAMRec at " in page
     assert "0.9876" not in page
