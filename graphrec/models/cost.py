@@ -13,8 +13,6 @@ from graphrec.models.sparse import Sparse
 
 #: Conjugate-gradient steps that an iterative solver typically takes.
 SOLVER_STEPS = 12
-#: Candidates that a sampled softmax scores, roughly.
-SAMPLED_ITEMS = 8192
 
 
 class Cost(NamedTuple):
@@ -63,9 +61,10 @@ class Speed(NamedTuple):
         width, side = 1.25 * rank + 16, min(data.num_users, data.num_items)
         return (iterations + 2) * width * (self.hop + 4 * width * side * self.flop)
 
-    def softmax(self, data: Feedback, queries: int, dim: int, sampled: bool) -> float:
-        """A softmax over the catalogue, with its gradients."""
-        items = min(data.num_items, SAMPLED_ITEMS) if sampled else data.num_items
+    def softmax(self, data: Feedback, queries: int, dim: int, draws: int) -> float:
+        """A softmax over the catalogue or over each group's ``draws``, with its gradients."""
+        # Drawing costs about half as much again.
+        items = 1.5 * draws if draws else data.num_items
         return queries * items * (6 * dim * self.flop + self.touch)
 
 

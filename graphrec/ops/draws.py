@@ -11,9 +11,7 @@ POOL = 1 << 17
 #: The share of the draws that follow the prior, which bounds the weight of an unlikely item.
 FLOOR = 0.05
 #: A group's mean is shorter than its queries, so its logits are stretched by this much.
-SOFT = 1.4
-#: Power iterations for a main direction.
-POWER = 1
+STRETCH = 1.4
 #: A CPU draws for as many groups at a time as have this many logits, which stay in its cache.
 LOGITS_AT_ONCE = 1 << 21
 
@@ -50,7 +48,7 @@ def draw_groups(
         (pool,) = (lots < chances).nonzero(as_tuple=True)
         log_pool = chances[pool].log()
         items, prior = items.index_select(0, pool), prior[pool] / log_pool.exp()
-    centres, prior = SOFT * centres / sizes.clamp(min=1)[:, None], prior / prior.sum()
+    centres, prior = STRETCH * centres / sizes.clamp(min=1)[:, None], prior / prior.sum()
     scales = items.norm(dim=1).clamp_(min=1e-12).reciprocal_() if cosine else prior.new_ones(())
 
     def draw(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,10 +73,9 @@ def _arrange(x: Tensor) -> Tensor:
     order = torch.arange(size << halvings, device=x.device)[None]
     for _ in range(halvings):
         part = x.index_select(0, order.flatten() % len(x)).unflatten(0, order.shape)
-        # Power iteration on the covariance, from the line between two of the rows.
+        # One step of power iteration on the covariance, from the line between two of the rows.
         along = (part[:, :1] - part[:, -1:]) @ part.mT
-        for _ in range(POWER):
-            along = (along - along.mean(2, keepdim=True)) @ part @ part.mT
+        along = (along - along.mean(2, keepdim=True)) @ part @ part.mT
         order = order.gather(1, along[:, 0].argsort(dim=1, stable=True)).view(2 * len(order), -1)
     places = order.flatten().argsort()[: len(x)]
     return places // size * SIZE + places % size

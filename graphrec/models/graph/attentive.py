@@ -51,7 +51,7 @@ class AttentiveGCN(GraphModel):
         tasks: The number of levels, K. With 1 this is matrix factorisation.
         attention_dim: The width of the attention's hidden layer.
         task_weights: ``"equal"``, ``"learned"``, or one number for each task.
-        dropout: On the table.
+        dropout: On the table, as in :class:`GraphModel`.
         edge_dropout: The share of edges left out of each training step.
         residual: Whether each layer adds its input to its output, which is more accurate.
         half_life: As in :class:`GraphModel`.
@@ -71,7 +71,7 @@ class AttentiveGCN(GraphModel):
         tasks: int = 2,
         attention_dim: int = 64,
         task_weights: str | Sequence[float] = "equal",
-        dropout: float = 0.1,
+        dropout: float | None = None,
         edge_dropout: float = 0.0,
         residual: bool = True,
         half_life: Duration | None = None,
@@ -105,6 +105,10 @@ class AttentiveGCN(GraphModel):
     @property
     def replayable(self) -> bool:
         return super().replayable and not self.describers
+
+    @property
+    def brisk(self) -> bool:
+        return self.residual or super().brisk
 
     def edge_attr(self, data: Feedback) -> Tensor | None:
         events, sizes = data.histories, data.sizes

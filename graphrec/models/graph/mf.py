@@ -13,7 +13,7 @@ class MF(GraphModel):
     """
 
     def __init__(
-        self, dim: int = 256, dropout: float = 0.1, half_life: Duration | None = None
+        self, dim: int = 256, dropout: float | None = None, half_life: Duration | None = None
     ) -> None:
         super().__init__([], dim, dropout=dropout, half_life=half_life)
 

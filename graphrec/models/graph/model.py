@@ -25,6 +25,10 @@ from graphrec.randomness import rewinding
 
 #: The length of a row of the table when it starts from singular vectors.
 START_LENGTH = 0.3
+#: The iterations of those singular vectors. More make a better start, but no better end.
+START_ITERATIONS = 2
+#: The default dropout, and the most epochs of a softmax that end too soon to gain from it.
+DROPOUT, SHORT_RUN = 0.1, 40
 
 
 class GraphModel(VectorModel):
@@ -43,7 +47,7 @@ class GraphModel(VectorModel):
         dim: The width of the table, which the first layer reads.
         multi_task: Whether each level has a loss of its own.
         task_weights: ``"equal"``, ``"learned"``, or one number for each level.
-        dropout: On the table.
+        dropout: On the table. By default 0.1, and none in a softmax of at most 40 epochs.
         half_life: The age at which a pair counts half in the loss, and in a new user's history.
     """
 
@@ -66,7 +70,7 @@ class GraphModel(VectorModel):
         dim: int = 64,
         multi_task: bool = False,
         task_weights: str | Sequence[float] = "equal",
-        dropout: float = 0.1,
+        dropout: float | None = None,
         half_life: Duration | None = None,
     ) -> None:
         super().__init__()
@@ -76,7 +80,8 @@ class GraphModel(VectorModel):
             layers = convs if isinstance(convs, Dormant) else nn.ModuleList(convs)
         self._modules["convs"] = layers
         count = len(layers if is_sleeping() else self.convs)
-        self.dropout = checks.within("dropout", dropout, 0, 1)
+        self.dropout = None if dropout is None else checks.within("dropout", dropout, 0, 1)
+        self._dropped = DROPOUT if self.dropout is None else self.dropout
         self.weighting = TaskWeights(count + 1 if multi_task else 1, task_weights)
         self.task_weights = (
             task_weights if isinstance(task_weights, str) else list(map(float, task_weights))
@@ -121,6 +126,11 @@ class GraphModel(VectorModel):
         """Whether a step can be recorded as a CUDA graph."""
         return self.fused
 
+    @property
+    def brisk(self) -> bool:
+        """Whether every level starts near the table, so that a few steps are enough."""
+        return not len(self._layers)
+
     def neighbourhoods(self, graph: Block) -> Block:
         """What the layers read, given the user–item graph."""
         return graph
@@ -138,7 +148,7 @@ class GraphModel(VectorModel):
     def first_levels(self, rows: Tensor | None, sparse: bool) -> list[Tensor]:
         """Level 0 of the nodes ``rows``, or of all; and any other forms of it that have a task."""
         x = self.table if rows is None else F.embedding(rows, self.table, sparse=sparse)
-        return [ops.dropout(x, self.dropout, self.training)]
+        return [ops.dropout(x, self._dropped, self.training)]
 
     def forward(self, view: View, sparse: bool = False) -> list[Tensor]:
         """Every level of the nodes that ``view`` leads to; ``sparse`` is the table's gradient."""
@@ -229,16 +239,20 @@ class GraphModel(VectorModel):
         for module in reversed(list(self.modules())):
             if reset := getattr(module, "reset_parameters", None):
                 reset()
+        if self.dropout is None and recipe is not None:
+            self._dropped = DROPOUT * (recipe.loss.pairwise or recipe.epochs > SHORT_RUN)
         nn.init.xavier_uniform_(self.table)
         if self.attribute_table is not None:
             nn.init.normal_(self.attribute_table, std=START_LENGTH / self.dim**0.5)
         length = self.pairwise_start if recipe is None or recipe.loss.pairwise else START_LENGTH
         if length:
             # Training gets as far in a hundred steps from here as in several hundred from noise.
-            users, values, items = singular_vectors(data, self.dim, 4, data.histories.strengths)
-            spectrum = F.normalize(torch.cat([users, items]) * values)
-            self.table.data = 0.1 * length * F.normalize(self.table.data)
-            self.table.data[:, : len(values)] += length * spectrum
+            how = self.dim, START_ITERATIONS, data.histories.strengths
+            users, values, items = singular_vectors(data, *how)
+            table = self.table.data
+            table *= 0.1 * length / table.norm(dim=1, keepdim=True)
+            for rows, own in zip(table.tensor_split([len(users)]), (users, items), strict=True):
+                rows[:, : len(values)].add_(ops.unit(own.mul_(values)), alpha=length)
 
     def inherit(self, old: Self, users: Tensor, items: Tensor) -> None:
         theirs, ours = old.inheritable(), self.inheritable()
@@ -283,7 +297,7 @@ class GraphModel(VectorModel):
         resolved = losses.resolve(chosen, recipes.scaled_softmax(data))
         if large is None and self._why_unsampled():
             large = False
-        return recipes.graph_recipe(data, resolved, large, self.l2)
+        return recipes.graph_recipe(data, resolved, large, self.l2, self.brisk)
 
     def _why_unsampled(self) -> str | None:
         from graphrec.models.graph.locality import why_unsampled
@@ -316,12 +330,12 @@ class GraphModel(VectorModel):
     def cost(self, data: Feedback, recipe: Recipe | None, speed: Speed) -> Cost:
         assert recipe is not None
         dim, levels, batch = self.dim, len(self.convs) + 1, min(recipe.batch_size, data.num_users)
-        nodes = 40 * batch if recipe.large else data.num_users + data.num_items
-        level = speed.softmax(data, batch, dim, recipe.large) + 16 * nodes * dim * speed.touch
+        nodes = min(40 * batch if recipe.large else math.inf, data.num_users + data.num_items)
+        level = speed.softmax(data, batch, dim, recipe.draws) + 16 * nodes * dim * speed.touch
         step = levels * level + (levels - 1) * 6 * dim * speed.hop
         person = 2 * levels * dim * data.num_items * speed.flop + speed.listing(data)
         steps = recipe.epochs * math.ceil(data.num_users / batch)
-        return Cost(speed.svd(data, dim, 4), person, steps * step)
+        return Cost(speed.svd(data, dim, START_ITERATIONS), person, steps * step)
 
     def space(self) -> Space:
         if self.default_loss != "softmax":

@@ -1,6 +1,7 @@
 """How graph models train by default, from the size of the log."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,37 +9,67 @@ from graphrec import losses
 from graphrec.data.feedback import Feedback
 from graphrec.models.objective import Recipe
 
-#: Past either of these, a step over the whole graph and catalogue is too slow.
+#: Past either of these, a step over the whole graph is too slow.
 MAX_WHOLE_EDGES = 3_000_000
 MAX_WHOLE_ITEMS = 100_000
+#: Up to this many items, the exact softmax is about as quick as the grouped one.
+MAX_EXACT_ITEMS = 4096
+#: The items that a group of similar users draws.
+DRAWS = 960
 #: Validating costs about as much as an epoch of the softmax, so it happens only this often.
 CHECKS = 10
+#: A brisk schedule has about this many steps, unless they would visit more users than this.
+BRISK_STEPS, BRISK_VISITS = 32, 500_000
 
 
 def scaled_softmax(data: Feedback) -> losses.Softmax:
-    """The softmax for this log: the more edges there are, the sharper it can afford to be."""
-    size, known = math.log(len(data.seen.values)), np.log([200_000, 700_000])
-    temperature, kappa = (np.interp(size, known, ends) for ends in ([0.15, 0.09], [1.1, 1.24]))
+    """The softmax for this log.
+
+    The more edges there are, the sharper it can afford to be. What κ has above 1 shrinks the
+    vectors, which items with few edges need.
+    """
+    edges = len(data.seen.values)
+    temperature = np.interp(math.log(edges), np.log([100_000, 700_000]), [0.15, 0.095])
+    kappa = np.interp(math.log(edges / data.num_items), np.log([20, 70]), [1.22, 1.0])
     return losses.Softmax(round(float(temperature), 3), round(float(kappa), 2))
 
 
-def graph_recipe(data: Feedback, loss: losses.Loss, large: bool | None, l2: float) -> Recipe:
-    """Training under ``loss``; ``l2`` is the weight decay of a pairwise loss summed over edges."""
+def graph_recipe(
+    data: Feedback, loss: losses.Loss, large: bool | None, l2: float, brisk: bool
+) -> Recipe:
+    """Training under ``loss``.
+
+    Args:
+        l2: The weight decay of a pairwise loss, summed over edges.
+        brisk: Whether the model is about its table, which a cosine softmax then trains quickly.
+    """
     edges = len(data.seen.values)
     if large is None:
         large = edges > MAX_WHOLE_EDGES or data.num_items > MAX_WHOLE_ITEMS
     # Lengths are planned in steps: an epoch is one step on a small log and hundreds on a large one.
     if loss.pairwise:
-        batch_size = int(np.clip(edges // 8, 256, 16_384))
-        steps, lr, decay = int(np.clip(edges // 100, 400, 4000)), 1e-2, l2 / edges
-        epochs = math.ceil(steps / math.ceil(edges / batch_size))
+        batch_size, steps = int(np.clip(edges // 8, 256, 16_384)), np.clip(edges // 100, 400, 4000)
+        recipe = Recipe(loss, _epochs(steps, edges, batch_size), 1e-2, batch_size, l2 / edges)
+    elif brisk and loss.is_softmax and loss.cosine:
+        recipe = _brisk(data, loss, large)
     else:
-        batch_size = 2048 if large else 4096
-        steps, lr, decay = 300 if large else 100, 1e-2, 0.0
-        epochs = math.ceil(steps / math.ceil(data.num_users / batch_size))
-    epochs = max(epochs, 2)
-    grouped = not loss.pairwise and (large or (loss.is_softmax and data.num_items > 8192))
-    checks = math.ceil(epochs / CHECKS)
-    return Recipe(
-        loss, epochs, lr, batch_size, decay, check_every=checks, large=large, draws=960 * grouped
-    )
+        epochs = _epochs(150 if large else 100, data.num_users, 4096)
+        recipe = Recipe(loss, epochs, 1e-2, 4096, draws=DRAWS * large)
+    return replace(recipe, check_every=math.ceil(recipe.epochs / CHECKS), large=large)
+
+
+def _brisk(data: Feedback, loss: losses.Loss, large: bool) -> Recipe:
+    """Few long steps, with next to no momentum.
+
+    An epoch teaches a table as much in two steps as in eight. Larger batches make closer groups,
+    and share the cost of the layers.
+    """
+    users = data.num_users
+    batch_size = int(np.clip(math.ceil(users / 5), 16_384, 65_536))
+    epochs = min(_epochs(BRISK_STEPS, users, batch_size), max(round(BRISK_VISITS / users), 2))
+    draws = DRAWS * (large or data.num_items > MAX_EXACT_ITEMS)
+    return Recipe(loss, epochs, 0.015, batch_size, draws=draws, betas=(0.2, 0.9))
+
+
+def _epochs(steps: float, examples: int, batch_size: int) -> int:
+    return max(math.ceil(steps / math.ceil(examples / batch_size)), 2)

@@ -192,7 +192,7 @@ class SequenceModel(SequenceNetwork):
         assert recipe is not None
         dim, rows = self.dim, len(data.histories.values)
         encode = 48 * dim**2 * speed.flop + 40 * dim * speed.touch
-        epoch = speed.softmax(data, rows, dim, recipe.large) + 3 * rows * encode
+        epoch = speed.softmax(data, rows, dim, recipe.draws) + 3 * rows * encode
         person = min(rows / data.num_users, self.max_len) * encode + speed.listing(data)
         solve = speed.svd(data, dim, SPECTRAL_ROUNDS) if recipe.loss.cosine else 0.0
         return Cost(solve, person + 2 * dim * data.num_items * speed.flop, recipe.epochs * epoch)
