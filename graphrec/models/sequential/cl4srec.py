@@ -31,7 +31,7 @@ class CL4SRec(TransformerModel):
         reorder_share: The share of adjacent items that reordering shuffles.
     """
 
-    effort = 2.0
+    effort = 1.5
     masks = True
     passes = 3
 

@@ -20,12 +20,15 @@ IGNORED = -1e9
 class Contrastive(NextItem):
     r"""Adds ``weight`` times a loss under which each view must pick out its partner.
 
-    .. math:: -\frac{1}{2N} \sum_a \ln \frac{\exp(h_a \cdot h_{a'})}
-        {\sum_{b \ne a} \exp(h_a \cdot h_b)}
+    .. math:: -\frac{1}{2N} \sum_a \ln \frac{\exp(h_a \cdot h_{a'} / \sqrt d)}
+        {\sum_{b \ne a} \exp(h_a \cdot h_b / \sqrt d)}
 
     Each window has two views, :math:`a` and :math:`a'`, and :math:`h` is a view's last state.
     :math:`N` counts the batch's predictions, not its windows: a last state, which is the one that
     serves, makes one prediction a window, and ``weight`` is the contrast's against that one.
+
+    The authors' products are unscaled, and their models shrink all states until those are small
+    enough. Here only the last states would shrink, and then no longer suit the item table.
 
     Windows and views go through the encoder in one pass. Every worker encodes all views, because
     each is a negative for all others.
@@ -59,6 +62,7 @@ class Contrastive(NextItem):
         items, age, pairs, weights, real, at, *asked = batch
         states = self.model(items, age, torch.cat([at, pairs.flatten()]))
         states, views = states.split([len(at), pairs.numel()])
+        views = views * views.shape[1] ** -0.25
         return self.prediction_loss(states, *asked) + contrast(views, weights, real)
 
 

@@ -28,7 +28,7 @@ class DuoRec(TransformerModel):
         contrast: The weight of a window's contrastive loss, where one prediction's loss has 1.
     """
 
-    effort = 2.0
+    effort = 1.5
     passes = 4
 
     def __init__(
