@@ -1,9 +1,7 @@
 """Following the saves to a model's folder."""
 
-import ctypes
 import gc
 import os
-import sys
 import threading
 import time
 import zlib
@@ -14,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
-from graphrec import folders
+from graphrec import folders, heap
 from graphrec.server.errors import logger
 from graphrec.serving import storage
 
@@ -107,5 +105,4 @@ def _give_back_memory() -> None:
     """Frames of caught exceptions can hold a replaced model, and allocators keep what it frees."""
     gc.collect()
     pa.default_memory_pool().release_unused()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    heap.trim()

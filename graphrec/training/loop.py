@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from graphrec import distributed, forking
+from graphrec import distributed, forking, heap
 from graphrec.models import Model
 from graphrec.models.objective import Objective
 from graphrec.randomness import derived, seeding
@@ -81,13 +82,18 @@ class Loop:
         logger.info(
             "%s: epochs %d to %d, of %d steps each", title, first, self.recipe.epochs, steps
         )
-        with _Bar(
-            desc=title,
-            initial=self.progress.steps,
-            total=self.recipe.epochs * steps,
-            disable=True if distributed.rank() else hidden,
-            unit="step",
-        ) as bar:
+        # A grouped softmax is quick enough for the faults of its large temporaries to count.
+        reuses = self.recipe.draws and self.stepper.device.type == "cpu"
+        with (
+            heap.reusing() if reuses else nullcontext(),
+            _Bar(
+                desc=title,
+                initial=self.progress.steps,
+                total=self.recipe.epochs * steps,
+                disable=True if distributed.rank() else hidden,
+                unit="step",
+            ) as bar,
+        ):
             while not self._finished():
                 row = self._epoch(bar)
                 if self.checkpoint:

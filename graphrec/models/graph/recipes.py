@@ -19,7 +19,7 @@ DRAWS = 960
 #: Validating costs about as much as an epoch of the softmax, so it happens only this often.
 CHECKS = 10
 #: A brisk schedule has about this many steps, unless they would visit more users than this.
-BRISK_STEPS, BRISK_VISITS = 32, 500_000
+BRISK_STEPS, BRISK_VISITS = 40, 600_000
 
 
 def scaled_softmax(data: Feedback) -> losses.Softmax:
