@@ -23,15 +23,22 @@ BRISK_STEPS, BRISK_VISITS = 40, 600_000
 
 
 def scaled_softmax(data: Feedback) -> losses.Softmax:
-    """The softmax for this log.
+    """The softmax for this log, by rules that were fitted to the validation rows of seven logs.
 
-    The more edges there are, the sharper it can afford to be. What κ has above 1 shrinks the
-    vectors, which items with few edges need.
+    More edges afford a sharper one. Items with few edges need κ above 1, which shrinks the vectors;
+    items with many are liked by all sorts, and need a softer one.
     """
     edges = len(data.seen.values)
-    temperature = np.interp(math.log(edges), np.log([100_000, 700_000]), [0.15, 0.095])
-    kappa = np.interp(math.log(edges / data.num_items), np.log([20, 70]), [1.22, 1.0])
-    return losses.Softmax(round(float(temperature), 3), round(float(kappa), 2))
+
+    def by(size: float, known: dict[int, float]) -> float:
+        return float(np.interp(math.log(size), np.log(list(known)), list(known.values())))
+
+    each = edges / data.num_items
+    temperature = max(
+        by(edges, {100_000: 0.15, 700_000: 0.09}), by(each, {20: 0.09, 30: 0.115, 200: 0.15})
+    )
+    kappa = by(each, {20: 1.24, 30: 1.13, 70: 1.03})
+    return losses.Softmax(round(temperature, 3), round(kappa, 2))
 
 
 def graph_recipe(
