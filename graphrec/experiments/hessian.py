@@ -27,7 +27,7 @@ def sharpness(rec: Recommender, train: Interactions, *, batches: int = 8, seed: 
         seed: Draws the batches and their negatives.
     """
     if isinstance(rec, Recommender) and rec.recipe:  # Sparse gradients have no derivative.
-        rec = replace(rec, recipe=replace(rec.recipe, large=False))
+        rec = replace(rec, recipe=replace(rec.recipe, large=False, draws=0))
     surface = Surface(rec, train, batches, seed)
     parameters = surface.parameters
 

@@ -40,7 +40,7 @@ def draw_groups(
     """
     slots = _arrange(unit(queries))
     group, pool, log_pool = slots // SIZE, None, torch.zeros_like(prior)
-    sizes = torch.bincount(group)
+    sizes, count = torch.bincount(group), min(count, 4 * len(items))
     centres = queries.new_zeros(len(sizes), queries.shape[1]).index_add_(0, group, queries)
     if len(items) > POOL:
         chances = (POOL / prior.sum() * prior).clamp_(max=1)

@@ -40,6 +40,7 @@ def fit(
     sam: float | None = None,
     patience: int | None = None,
     large: bool | None = None,
+    draws: int | None = None,
     refit: bool = False,
     metric: str = "ndcg@20",
     warm_start: Recommender | None = None,
@@ -69,7 +70,8 @@ def fit(
         weight_decay: L2, as Adam's ``weight_decay``.
         sam: The radius ρ of sharpness-aware minimisation. With ``SASRec`` this is SAMRec.
         patience: Stop after this many epochs without a better score on ``val``.
-        large: Force or forbid large-log mode, which samples neighbours and the softmax.
+        large: Force or forbid large-log mode, which samples neighbours and updates few rows.
+        draws: The items that a group of similar users draws for a softmax; 0 for the exact one.
         refit: Choose the length on ``val``, then fit to ``train + val`` in that many epochs.
         metric: What is measured on ``val``.
         warm_start: A recommender of the same model to start from. Its rows are kept, up to the
@@ -92,6 +94,7 @@ def fit(
         sam=sam,
         patience=patience,
         large=large,
+        draws=draws,
         metric=metric,
         time_limit=time_limit,
         seed=seed,

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ _OF_RECIPE: dict[str, Callable[[str, Any], Any]] = {
     "weight_decay": checks.within,
     "sam": checks.within,
     "patience": checks.whole,
+    "draws": partial(checks.whole, minimum=0),
 }
 _KINDS: dict[str, tuple[Any, str]] = {
     "large": ((int, np.bool_), "True or False"),
@@ -73,6 +75,7 @@ class Options:
     sam: float | None = None
     patience: int | None = None
     large: bool | None = None
+    draws: int | None = None
     metric: str = "ndcg@20"
     time_limit: float | None = None
     seed: int = 0
@@ -136,6 +139,10 @@ class Options:
         if recipe is None:
             return None
         chosen = {n: getattr(self, n) for n in _OF_RECIPE if getattr(self, n) is not None}
+        if recipe.loss.pairwise:
+            chosen.pop("draws", None)
+        elif recipe.large and self.draws == 0:
+            raise ValueError("large-log mode has no exact softmax: with draws=0, pass large=False")
         if "epochs" in chosen:
             # A falling rate is validated as many times as planned, whatever the length. A constant
             # one keeps its interval, so that a longer run begins as a shorter one did.
