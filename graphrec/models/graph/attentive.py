@@ -21,7 +21,7 @@ from graphrec.nn import Block
 
 ROLES = "user", "item"
 #: The share of a node's features that a training step leaves out.
-FEATURE_DROPOUT = 0.1
+FEATURE_DROPOUT = 0.4
 #: For attributes of full trust and detail: the weight of their task, beside 1 for all the others,
 #: and what they count beside level 0 in the vectors that are served.
 ALONE, SERVED = 4.0, 2.0

@@ -25,8 +25,8 @@ BRISK_STEPS, BRISK_VISITS = 40, 600_000
 def scaled_softmax(data: Feedback) -> losses.Softmax:
     """The softmax for this log, by rules that were fitted to the validation rows of seven logs.
 
-    More edges afford a sharper one. Items with few edges need κ above 1, which shrinks the vectors;
-    items with many are liked by all sorts, and need a softer one.
+    More edges afford a sharper one, and a κ further above 1, which shrinks the vectors. Items with
+    many edges each need less of that, and being liked by all sorts, a softer softmax.
     """
     edges = len(data.seen.values)
 
@@ -35,9 +35,9 @@ def scaled_softmax(data: Feedback) -> losses.Softmax:
 
     each = edges / data.num_items
     temperature = max(
-        by(edges, {100_000: 0.15, 700_000: 0.09}), by(each, {20: 0.09, 30: 0.115, 200: 0.15})
+        by(edges, {100_000: 0.14, 700_000: 0.09}), by(each, {20: 0.09, 30: 0.115, 200: 0.15})
     )
-    kappa = by(each, {20: 1.24, 30: 1.13, 70: 1.03})
+    kappa = min(by(edges, {200_000: 1.15, 700_000: 1.24}), by(each, {20: 1.24, 30: 1.13, 70: 1.03}))
     return losses.Softmax(round(temperature, 3), round(kappa, 2))
 
 
