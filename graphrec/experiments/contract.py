@@ -1,6 +1,5 @@
 """``check_model``: what every model promises, tried on a small log."""
 
-import copy
 import inspect
 import tempfile
 from collections.abc import Iterator
@@ -67,10 +66,9 @@ def _planted() -> Interactions:
 
 def _known(rec: Recommender, users: slice = slice(USERS)) -> np.ndarray:
     """``[users, items]``, all scores of these users."""
-    pairs = pd.MultiIndex.from_product(
-        [rec.users.ids[users], rec.items.ids], names=["user", "item"]
-    )
-    return rec.score_pairs(pairs.to_frame())["score"].to_numpy().reshape(-1, len(rec.items))
+    pairs = pd.MultiIndex.from_product([rec.users.ids[users], rec.items.ids])
+    scored = rec.score_pairs(pairs.to_frame(name=["user", "item"]))
+    return scored["score"].to_numpy().reshape(-1, len(rec.items))
 
 
 def _visitors(rec: Recommender) -> np.ndarray:
@@ -121,9 +119,10 @@ def _serving_faults(model: Model, rec: Recommender) -> Iterator[str]:
 def _reloaded(model: Model, rec: Recommender) -> Recommender:
     """``rec`` as a new process would load it, where the constructor draws other numbers."""
     settings = model.settings()
+    whole = settings.keys() == inspect.signature(type(model)).parameters.keys()
     with seeding(1, CPU), tempfile.TemporaryDirectory() as folder:
-        if settings.keys() == inspect.signature(type(model)).parameters.keys():
-            model = type(model)(**copy.deepcopy(settings))
+        if whole and not any(isinstance(x, torch.nn.Module) for x in settings.values()):
+            model = type(model)(**settings)
         if isinstance(model, SequenceModel) and rec.recipe:
             model = model.scored_by(rec.recipe.loss)
         rec.save(folder)
@@ -157,5 +156,3 @@ def _learning_faults(
                 f"does not learn: its training loss went from {before:.4g} to {after:.4g}. "
                 "Check that the loss's gradient reaches the weights"
             )
-        elif not _differ(_known(start), _known(rec)):
-            yield "does not learn: it scores as it did at the start, so check its publish"

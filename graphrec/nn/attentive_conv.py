@@ -103,9 +103,8 @@ class AttentiveConv(Conv):
         """:math:`P` of the targets and :math:`Q` of the sources."""
         of_target, of_source = self.hidden.sized(2 * x.shape[1]).weight.chunk(2, dim=1)
         if 2 * block.adjacency.num_rows < len(x):
-            return ops.linear(self.own(x, block), of_target, self.hidden.bias), ops.linear(
-                x, of_source
-            )
+            p = ops.linear(self.own(x, block), of_target, self.hidden.bias)
+            return p, ops.linear(x, of_source)
         # One product reads `x` once, and gives it one gradient.
         p, q = ops.linear(x, torch.cat([of_target, of_source])).chunk(2, dim=1)
         return block.at_targets(p) + self.hidden.bias, q
