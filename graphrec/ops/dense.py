@@ -130,9 +130,9 @@ class _Interaction(Function):
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         from graphrec.ops.cpu import interaction
 
-        mean, own, weights, biases, *ctx.rates = arguments
-        keys = tuple(_keys()) if ctx.rates[1] else (0, 0)
-        out, bits = interaction.forward(mean, own, weights, biases, *ctx.rates, keys)
+        mean, own, weights, biases, slope, p = arguments
+        ctx.rates, keys = (slope, p), tuple(_keys()) if p else (0, 0)
+        out, bits = interaction.forward(mean, own, weights, biases, slope, p, keys)
         ctx.save_for_backward(bits, mean, own, weights)
         return out
 
