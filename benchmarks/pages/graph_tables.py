@@ -112,16 +112,24 @@ def defaults(page: Page) -> str:
 
 
 def paper_tables(profile: str, page: Page) -> str:
-    parts, metrics = [], ("recall@20", "ndcg@20", "ndcg_legacy@20")
+    parts, missing, rows = [], [], settings("paper")["rows"]
     for data in paper.DATA:
-        columns = "Recall@20", "NDCG@20", "Legacy NDCG@20", "Published recall / legacy"
+        stored = Results("paper").rows(profile=profile, data=data)
+        run = {name: runs for name in rows if (runs := where(stored, row=name))}
+        if len(run) < len(rows):
+            left = "; ".join(name for name in rows if name not in run)
+            missing.append(f"{DATA[data]} ({left})" if run else DATA[data])
+        if not run:
+            continue
+        published = [pair(rows[name]["published"].get(data)) for name in run]
+        columns = ["Recall@20", "NDCG@20", "Legacy NDCG@20"]
+        columns += ["Published recall / legacy"] if any(published) else []
         table = Table(f"paper --profile {profile} --data {data}", "Model", *columns)
-        for name, row in settings("paper")["rows"].items():
-            runs = Results("paper").rows(profile=profile, data=data, row=name)
-            scores = (mean(runs, metric) for metric in metrics)
-            table.add(runs, name, *scores, pair(row["published"].get(data)))
-        parts += [f"#### {DATA[data]}", table if table.was_run else table.caption()]
-    return blocks(*parts)
+        for (name, runs), theirs in zip(run.items(), published, strict=True):
+            scores = [mean(runs, metric) for metric in paper.METRICS]
+            table.add(runs, name, *scores, *([theirs or "none"] if any(published) else []))
+        parts += [f"#### {DATA[data]}", table]
+    return blocks(*parts, *([f"Not run: {'; '.join(missing)}."] if missing else []))
 
 
 PARTS = {
@@ -135,5 +143,6 @@ PARTS = {
     "new-users": new_users,
     "explanations": explanations,
     "paper-full": partial(paper_tables, "full"),
+    "paper-noise": partial(paper_tables, "noise"),
     "paper-quick": partial(paper_tables, "quick"),
 }
