@@ -23,16 +23,15 @@ SIZES = settings("scale")
 TESTED_USERS = 2000
 
 
-def measure(
-    users: int, items: int, rows: int, dim: int, large: bool, epochs: int | None = None
-) -> dict[str, Any]:
+def measure(users: int, items: int, rows: int, dim: int, large: bool) -> dict[str, Any]:
     log = gr.datasets.synthetic(users, items, rows, seed=0)
     # The last row of a few users is held out, so that nearly the whole log trains.
     held_out = log.to_frame().groupby("user").tail(1).sample(TESTED_USERS, random_state=0).index
     tested = np.isin(np.arange(len(log)), held_out)
     train, test = log.take(~tested), log.take(tested)
+    gr.fit(gr.AttentiveGCN(8), gr.datasets.synthetic(50), large=True, device="cpu")  # to compile
     model, start = gr.AttentiveGCN(dim), time.perf_counter()
-    rec = gr.fit(model, train, large=large, epochs=epochs, device="cpu")
+    rec = gr.fit(model, train, large=large, device="cpu")
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "epochs": len(rec.history),
@@ -55,8 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     for name in parser.parse_args().sizes:
-        shape = {key: value for key, value in SIZES[name].items() if key != "epochs"}
-        Results("scale").once({"size": name} | shape, partial(apart, measure, **SIZES[name]))
+        Results("scale").once({"size": name} | SIZES[name], partial(apart, measure, **SIZES[name]))
 
 
 if __name__ == "__main__":

@@ -11,13 +11,14 @@ from benchmarks.pages import (
     future_tables,
     graph_tables,
     next_item_tables,
+    race_tables,
     side_tables,
     speed_tables,
 )
 from benchmarks.pages.markup import Page
 
 HERE = Path(__file__).parent
-TABLES = future_tables, graph_tables, next_item_tables, side_tables, speed_tables
+TABLES = future_tables, graph_tables, next_item_tables, race_tables, side_tables, speed_tables
 PARTS = {name: part for tables in TABLES for name, part in tables.PARTS.items()}
 
 

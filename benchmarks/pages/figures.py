@@ -39,3 +39,18 @@ def curves(lines: Mapping[str, Mapping[float, Sequence[float]]], title: str) -> 
     panel.legend(frameon=False, loc="lower right")
     panel.spines[["top", "right"]].set_visible(False)
     return figure
+
+
+def race(panels: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]]) -> Figure:
+    """For each data set, each model's points of seconds and recall."""
+    figure = Figure((4 * len(panels), 3.4), layout="constrained")
+    axes = figure.subplots(1, len(panels), squeeze=False)[0]
+    for panel, (title, lines) in zip(axes, panels.items(), strict=True):
+        for name, points in lines.items():
+            label = "implicit's ALS" if name == "ALS" else f"graphrec's {name}"
+            colour = {"color": "grey"} if name == "ALS" else {}
+            panel.plot(*np.array(points).reshape(-1, 2).T, marker="o", label=label, **colour)
+        panel.set(title=title, xlabel="Seconds to fit", ylabel="Test Recall@20", xlim=(0, None))
+        panel.spines[["top", "right"]].set_visible(False)
+    axes[0].legend(frameon=False, loc="lower right")
+    return figure

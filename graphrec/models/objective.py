@@ -65,7 +65,7 @@ class Objective(ABC):
 
     @abstractmethod
     def batches(self, seed: int, shard: slice = slice(None)) -> Iterator[Any]:
-        """One epoch, with negatives and augmentations, as a function of ``seed`` alone.
+        """One epoch, with negatives and augmentations, as a function of ``seed`` and the weights.
 
         Every worker draws the same global batch and keeps the examples ``shard`` of it (perhaps
         none), weighted so that the workers' losses add up to the loss of the global batch.
