@@ -321,6 +321,9 @@ class GraphModel(VectorModel):
         large = recipe is not None and recipe.large
         # Tables: the weights, Adam's moments, the best copy, the start; then levels and gradients.
         needed = table * (6 + 4 * layers if large else 9 + 6 * layers) + 100 * edges
+        if recipe is not None:  # Each task keeps a slope for each user's draws.
+            draws = min(recipe.draws, 4 * data.num_items)
+            needed += 8 * (layers + 1) * min(recipe.batch_size, data.num_users) * draws
         if not (self.fused and ops.is_fused(torch.empty(0, device=data.device))):
             needed += 4 * self.dim * edges * (2 if large else 1 + 2 * layers)
         advice = "use a smaller dim or fewer layers, or shrink the log with k_core"

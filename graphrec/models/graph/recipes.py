@@ -12,8 +12,9 @@ from graphrec.models.objective import Recipe
 #: Past either of these, a step over the whole graph is too slow.
 MAX_WHOLE_EDGES = 3_000_000
 MAX_WHOLE_ITEMS = 100_000
-#: Up to this many items, the exact softmax is about as quick as the grouped one.
-MAX_EXACT_ITEMS = 4096
+#: Up to this many items, the exact softmax is about as quick as the grouped one. Up to this many
+#: users times items, it takes seconds anyway.
+MAX_EXACT_ITEMS, MAX_EXACT_LOGITS = 4096, 50_000_000
 #: The items that a group of similar users draws.
 DRAWS = 960
 #: Validating costs about as much as an epoch of the softmax, so it happens only this often.
@@ -74,7 +75,8 @@ def _brisk(data: Feedback, loss: losses.Loss, large: bool) -> Recipe:
     users = data.num_users
     batch_size = int(np.clip(math.ceil(users / 5), 16_384, 65_536))
     epochs = min(_epochs(BRISK_STEPS, users, batch_size), max(round(BRISK_VISITS / users), 2))
-    draws = DRAWS * (large or data.num_items > MAX_EXACT_ITEMS)
+    exact = data.num_items <= max(MAX_EXACT_ITEMS, MAX_EXACT_LOGITS / users) and not large
+    draws = 0 if exact else DRAWS
     return Recipe(loss, epochs, 0.015, batch_size, draws=draws, betas=(0.2, 0.9))
 
 
