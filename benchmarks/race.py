@@ -67,7 +67,7 @@ def turn(data: str, seed: int) -> None:
         return {"choice": choice} | scored(data, ALS(log, seed, **choice).fit, ALS.lists)
 
     def ours(model: gr.Model, limit: float | None = None) -> dict[str, Any]:
-        gr.fit(model, log.take(slice(None, None, 8)), epochs=1, device="cpu")  # to load kernels
+        gr.fit(model, gr.datasets.synthetic(300), epochs=1, draws=192, device="cpu")  # to compile
         fit = partial(gr.fit, model, log, seed=seed, time_limit=limit, device="cpu")
         return scored(data, fit, lambda rec: rec)
 

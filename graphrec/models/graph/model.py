@@ -320,7 +320,7 @@ class GraphModel(VectorModel):
         edges, layers = 2 * len(data.seen.values), len(self.convs)
         large = recipe is not None and recipe.large
         # Tables: the weights, Adam's moments, the best copy, the start; then levels and gradients.
-        needed = table * (6 + 4 * layers if large else 9 + 6 * layers) + 100 * edges
+        needed = table * (8 + 5 * layers if large else 9 + 6 * layers) + 100 * edges
         if recipe is not None:  # Each task keeps a slope for each user's draws.
             draws = min(recipe.draws, 4 * data.num_items)
             needed += 8 * (layers + 1) * min(recipe.batch_size, data.num_users) * draws
