@@ -74,7 +74,7 @@ def _brisk(data: Feedback, loss: losses.Loss, large: bool) -> Recipe:
     """
     users = data.num_users
     batch_size = int(np.clip(math.ceil(users / 5), 16_384, 65_536))
-    epochs = min(_epochs(BRISK_STEPS, users, batch_size), max(round(BRISK_VISITS / users), 2))
+    epochs = min(_epochs(BRISK_STEPS, users, batch_size), max(round(BRISK_VISITS / users), 3))
     exact = data.num_items <= max(MAX_EXACT_ITEMS, MAX_EXACT_LOGITS / users) and not large
     draws = 0 if exact else DRAWS
     return Recipe(loss, epochs, 0.015, batch_size, draws=draws, betas=(0.2, 0.9))
