@@ -9,6 +9,9 @@ from torch import Tensor
 
 from graphrec.losses import Loss
 
+#: The items that a group of similar queries draws, where a recipe has a grouped softmax.
+DRAWS = 960
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphrec import losses
 from graphrec.data.feedback import Feedback
-from graphrec.models.objective import Recipe
+from graphrec.models.objective import DRAWS, Recipe
 
 #: Past either of these, a step over the whole graph is too slow.
 MAX_WHOLE_EDGES = 3_000_000
@@ -15,8 +15,6 @@ MAX_WHOLE_ITEMS = 100_000
 #: Up to this many items, the exact softmax is about as quick as the grouped one. Up to this many
 #: users times items, it takes seconds anyway.
 MAX_EXACT_ITEMS, MAX_EXACT_LOGITS = 4096, 50_000_000
-#: The items that a group of similar users draws.
-DRAWS = 960
 #: Validating costs about as much as an epoch of the softmax, so it happens only this often.
 CHECKS = 10
 #: A brisk schedule has about this many steps, unless they would visit more users than this.

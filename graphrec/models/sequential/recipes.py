@@ -3,11 +3,11 @@
 import math
 
 from graphrec.losses import Loss
-from graphrec.models.objective import Recipe
+from graphrec.models.objective import DRAWS, Recipe
 from graphrec.models.sequential.sequences import Windows
 
-#: From this many items on, groups of predictions draw this many items for a softmax on cosines.
-GROUPED_CATALOGUE, DRAWS = 8192, 960
+#: From this many items on, groups of predictions draw their items for a softmax on cosines.
+GROUPED_CATALOGUE = 8192
 #: From this many on they do so for any softmax, and only a batch's rows are updated.
 LARGE_CATALOGUE = 40_000
 #: A batch has at most this many windows, and about this many predictions at most.
